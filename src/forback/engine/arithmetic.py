@@ -1,0 +1,245 @@
+"""The three kinds of number that every recursion runs on.
+
+Each stands for a non-negative weight and has its own `+` and `*`:
+
+- `Scaled` is a plain double. It is the fastest, and sweeps certify that its range sufficed.
+- `Wide` keeps an exponent beside each mantissa, so it cannot underflow.
+- `MaxPlus` is a logarithm whose sum keeps the larger term, which turns forward into Viterbi.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forback.engine.elementary import LOG_2, joined_log, power_of_two, split_exp, split_float
+from forback.engine.lanes import Lanes, Packet, maximum, where
+from forback.engine.tracing import traced
+
+FAINT = 1e-100
+"""Three factors above this multiply without underflow; see docs/numerics.md."""
+
+_SMALLEST_NORMAL = 2.0**-1022
+
+Floats = NDArray[np.float64]
+Numbers = NDArray[Any]
+"""A structured array whose elements are packets."""
+
+
+class Number(Packet, ABC):
+    """A non-negative weight in each lane."""
+
+    constants: ClassVar[dict[int, tuple[float, ...]]]
+    """The parts of zero and of one."""
+
+    @classmethod
+    def array(cls, weights: Floats) -> Numbers:
+        """Weights as an array of single-lane numbers."""
+        numbers = np.empty(weights.shape, cls.dtype())
+        for name, part in zip(cls.parts, cls.parts_of(weights), strict=True):
+            numbers[name][..., 0] = part
+        return numbers
+
+    @staticmethod
+    @abstractmethod
+    def parts_of(weights: Floats) -> list[Floats]: ...
+
+    @classmethod
+    @abstractmethod
+    def exp(cls, x: Lanes) -> Self: ...
+
+    @abstractmethod
+    def log(self) -> Lanes: ...
+
+    @abstractmethod
+    def __add__(self, other: Self) -> Self: ...
+
+    @abstractmethod
+    def __mul__(self, other: Self) -> Self: ...
+
+    @abstractmethod
+    def reciprocal(self) -> Self: ...
+
+    def exact(self) -> Number:
+        """The same weight in a form that cannot underflow."""
+        return self
+
+    @classmethod
+    def from_exact(cls, number: Any) -> Self:
+        return cls.join(number.split())
+
+    def tidy(self) -> Self:
+        """The same weight, ready for many more operations."""
+        return self
+
+    def endangered(self, doubt_zeros: Lanes) -> Any:
+        """Whether the weight is so small that underflow may have harmed it, or soon could."""
+        return self.split()[0].full(0) > 0
+
+    def constant(self, value: int) -> Self:
+        return self.join([self.split()[0].full(part) for part in self.constants[value]])
+
+
+@dataclass
+class Scaled(Number):
+    value: Lanes
+    parts = ("value",)
+    constants: ClassVar = {0: (0.0,), 1: (1.0,)}
+
+    @staticmethod
+    def parts_of(weights: Floats) -> list[Floats]:
+        return [weights]
+
+    @classmethod
+    def exp(cls, x: Lanes) -> Self:
+        mantissa, exponent = split_exp(maximum(x, -710.0), bounded=True)
+        return cls(mantissa * power_of_two(exponent))
+
+    def log(self) -> Lanes:
+        return self.exact().log()
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.value + other.value)
+
+    def __mul__(self, other: Self) -> Self:
+        return type(self)(self.value * other.value)
+
+    def reciprocal(self) -> Self:
+        return type(self)(1.0 / self.value)
+
+    def probability(self) -> Lanes:
+        return self.value
+
+    def exact(self) -> Wide:
+        mantissa, exponent = split_float(self.value)
+        return Wide(mantissa, where(self.value >= _SMALLEST_NORMAL, exponent, -math.inf))
+
+    @classmethod
+    def from_exact(cls, number: Wide) -> Self:
+        return cls(number.probability())
+
+    def endangered(self, doubt_zeros: Lanes) -> Any:
+        return (self.value < FAINT) & (self.value > where(doubt_zeros, -1.0, 0.0))
+
+
+@dataclass
+class Wide(Number):
+    """mantissa * 2**exponent. The mantissa is always positive; zero has the exponent -inf."""
+
+    mantissa: Lanes
+    exponent: Lanes
+    parts = ("mantissa", "exponent")
+    constants: ClassVar = {0: (1.0, -math.inf), 1: (1.0, 0.0)}
+
+    @staticmethod
+    def parts_of(weights: Floats) -> list[Floats]:
+        mantissa, exponent = np.frexp(weights)
+        positive = weights > 0
+        return [np.where(positive, 2 * mantissa, 1.0), np.where(positive, exponent - 1, -np.inf)]
+
+    @classmethod
+    def exp(cls, x: Lanes) -> Self:
+        return cls(*split_exp(x, bounded=False))
+
+    def log(self) -> Lanes:
+        tidied = self.tidy()
+        return joined_log(tidied.mantissa, tidied.exponent)
+
+    def __add__(self, other: Self) -> Self:
+        leads = self.exponent > other.exponent
+        shrink = power_of_two(0.0 - abs(self.exponent - other.exponent))
+        larger = where(leads, self.mantissa, other.mantissa)
+        smaller = where(leads, other.mantissa, self.mantissa)
+        return type(self)(larger + smaller * shrink, maximum(self.exponent, other.exponent))
+
+    def __mul__(self, other: Self) -> Self:
+        return type(self)(self.mantissa * other.mantissa, self.exponent + other.exponent)
+
+    def reciprocal(self) -> Self:
+        return type(self)(1.0 / self.mantissa, _negated(self.exponent))
+
+    def probability(self) -> Lanes:
+        value: Lanes = self.mantissa * power_of_two(self.exponent)
+        return value
+
+    def tidy(self) -> Self:
+        mantissa, carry = split_float(self.mantissa)
+        return type(self)(mantissa, self.exponent + carry)
+
+    @staticmethod
+    def log_ratios(first: Numbers, second: Numbers) -> Floats:
+        """log(first / second), NaN where both are zero."""
+        powers = first["exponent"] - second["exponent"]
+        ratios: Floats = np.log(first["mantissa"] / second["mantissa"]) + LOG_2 * powers
+        return ratios[..., 0]
+
+
+@dataclass
+class MaxPlus(Number):
+    score: Lanes
+    parts = ("score",)
+    constants: ClassVar = {0: (-math.inf,), 1: (0.0,)}
+
+    @staticmethod
+    def parts_of(weights: Floats) -> list[Floats]:
+        with np.errstate(divide="ignore"):
+            return [np.log(weights)]
+
+    @classmethod
+    def exp(cls, x: Lanes) -> Self:
+        return cls(x)
+
+    def log(self) -> Lanes:
+        return self.score
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(maximum(self.score, other.score))
+
+    def __mul__(self, other: Self) -> Self:
+        return type(self)(self.score + other.score)
+
+    def reciprocal(self) -> Self:
+        return type(self)(_negated(self.score))
+
+    @staticmethod
+    def log_ratios(first: Numbers, second: Numbers) -> Floats:
+        """log(first / second), NaN where both are zero, less what rounding alone explains."""
+        ratios = first["score"] - second["score"]
+        rounding = np.abs(ratios) < 2.0**-50 * np.abs(first["score"])
+        return np.where(rounding, 0.0, ratios)[..., 0]
+
+
+def _negated(logarithm: Lanes) -> Any:
+    """The reciprocal of zero is taken as zero, so an impossible sequence stays free of NaN."""
+    return where(logarithm > -math.inf, 0.0 - logarithm, logarithm)
+
+
+# What kernels call. An argument named `like` only lends its kind of number and its width.
+zero = traced(lambda like: like.constant(0))
+one = traced(lambda like: like.constant(1))
+exp = traced(lambda x, like: like.exp(x))
+log = traced(lambda number: number.log())
+reciprocal = traced(lambda number: number.reciprocal())
+probability = traced(lambda number: number.probability())
+exact = traced(lambda number: number.exact())
+from_exact = traced(lambda number, like: like.from_exact(number))
+tidy = traced(lambda number: number.tidy())
+endangered = traced(lambda number, doubt_zeros: number.endangered(doubt_zeros))
+
+
+@traced
+def is_faint(logarithm: Lanes) -> Any:
+    """Whether the weight with this logarithm is positive but below `FAINT`."""
+    return (logarithm < math.log(FAINT)) & (logarithm > -math.inf)
+
+
+@traced
+def rough_log(number: Number) -> Lanes:
+    """The logarithm of an exact number, give or take one."""
+    rough: Lanes = number.exponent * LOG_2 if isinstance(number, Wide) else number.log()
+    return rough

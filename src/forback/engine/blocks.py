@@ -1,0 +1,122 @@
+"""One task's evidence in scratch memory, and the sweeps over it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from forback.engine.arithmetic import Floats, Number, Numbers
+from forback.engine.evidence import InvalidEvidenceError, gather, weigh, weigh_ends
+from forback.engine.lanes import Lanes
+from forback.engine.memory import Scratch
+from forback.engine.operators import MOST_PADDING
+from forback.engine.pieces import Task
+from forback.engine.problem import Problem
+from forback.engine.sweep import sweep
+from forback.engine.threads import run_all
+
+Result = TypeVar("Result")
+
+NO_FLOATS: Floats = np.empty((0, 1))
+_STRIP_VALUES = 1024
+
+
+@dataclass(slots=True)
+class Flow:
+    """The messages that enter and leave each piece in one direction. See `sweep`."""
+
+    backward: bool
+    entries: Numbers
+    exits: Numbers
+    log_likelihoods: Floats
+
+
+class _OutOfRangeError(Exception):
+    """The block must be redone in a wider arithmetic."""
+
+
+class Block:
+    """The evidence of a task, (steps, K) with a piece in each lane, in one kind of number."""
+
+    def __init__(self, problem: Problem, task: Task, scratch: Scratch) -> None:
+        self.problem, self.scratch = problem, scratch
+        self.groups, self.steps, self.width = task
+        self.states = states = problem.chain.states
+        floats = Lanes.dtype(self.width)
+        self.peaks = scratch.array((self.steps,), floats)
+        self._strip = scratch.array((states + _STRIP_VALUES // self.width,), floats)
+        self._logs = scratch.array((self.steps * states,), floats)
+        if problem.score is None:
+            self._strides = states, 1
+            gather(problem.data, self.groups, self._logs, states, 1)
+        else:
+            self._strides = 1, self.steps
+            count, columns = self.steps * self.width, problem.data.shape[1]
+            observed = scratch.array((self.steps * columns,), floats)
+            gather(problem.data, self.groups, observed, 1, self.steps)
+            problem.score(
+                np.ndarray((columns, count), float, observed),
+                np.ndarray((states, count), float, self._logs),
+            )
+
+    def weigh(self, number: type[Number]) -> None:
+        """Turn the log-likelihoods into evidence of this kind."""
+        self.number, self.dtype = number, number.dtype(self.width)
+        self.work = self.scratch.array((3, self.states + MOST_PADDING), self.dtype)
+        self.evidence = self.scratch.array((self.steps, self.states), self.dtype)
+        self.no_messages = self.evidence[:0]
+        flat = self.evidence.ravel()
+        invalid, faint = weigh(self._logs, *self._strides, flat, self.peaks, self._strip)
+        if invalid:
+            raise InvalidEvidenceError
+        self._faint = faint or self.problem.chain.transitions.has_faint_weight
+        if (end := self.problem.end) is not None:
+            weigh_ends(self.groups, end.row(number), self.evidence)
+            self._faint = self._faint or end.has_faint_weight
+
+    def messages(self, flow: Flow) -> Numbers:
+        """Sweep, and keep the message at every step."""
+        messages = self.scratch.array((self.steps, self.states), self.dtype)
+        self._sweep(flow, messages)
+        return messages
+
+    def carry(self, flow: Flow) -> None:
+        """Sweep for the exits and likelihoods alone."""
+        self._sweep(flow, self.no_messages)
+
+    def arrivals(self) -> Numbers:
+        return self.problem.chain.transitions.table(self.number)
+
+    def _sweep(self, flow: Flow, messages: Numbers) -> None:
+        operator = self.problem.chain.transitions.operator(self.number, self.width, flow.backward)
+        if not sweep(
+            operator,
+            flow.backward,
+            self.groups,
+            self.evidence,
+            self.peaks,
+            self._faint,
+            flow.entries,
+            messages,
+            flow.exits,
+            flow.log_likelihoods,
+            self.work,
+        ):
+            raise _OutOfRangeError
+
+
+def run_blocks(problem: Problem, tasks: list[Task], job: Callable[[Block], Result]) -> list[Result]:
+    """Run `job` on each task's block, in the first arithmetic whose range suffices."""
+
+    def run(task: Task) -> Any:
+        with Scratch.borrow() as scratch:
+            block = Block(problem, task, scratch)
+            for number in problem.arithmetic:
+                block.weigh(number)
+                try:
+                    return job(block)
+                except _OutOfRangeError:
+                    continue
+
+    return run_all(run, tasks)

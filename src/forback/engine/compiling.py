@@ -1,0 +1,67 @@
+"""Compile kernels on first use and keep them in Numba's disk cache."""
+
+import contextlib
+import functools
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numba import config
+from numba.core.codegen import get_host_cpu_features
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
+from numba.extending import register_jitable
+
+CPU_FEATURES: str = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+
+# Kernels never allocate, so they skip reference counting, which costs atomics in inner loops.
+OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+INLINED = {**OPTIONS, "forceinline": True}
+
+_register: Callable[[Callable[..., Any]], Callable[..., Any]] = register_jitable(**INLINED)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A part of several kernels, compiled into each of them."""
+    return _register(function)
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile `function` for each set of argument types it meets. It runs without the GIL."""
+    options = {**OPTIONS, "nopython": True, "nogil": True}
+    compiled: Callable[..., Any] = _Kernel(function, locals={}, targetoptions=options)
+    return compiled
+
+
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    """A dispatcher that names each compiled variant after everything its code depends on.
+
+    Numba derives cache files and symbols from the function's name. Left alone it would miss edits
+    to inlined code in other files, and two processes could give one name to different variants.
+    """
+
+    def compile(self, signature: Any) -> Any:
+        identity = f"{_engine_digest()} {signature} {CPU_FEATURES} {config.BOUNDSCHECK}"
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:20]
+        with global_compiler_lock:
+            self.py_func.__qualname__ = f"{self.py_func.__name__}_{digest}"
+            with contextlib.suppress(RuntimeError):  # no writable folder: compile every time
+                self.enable_caching()
+            return super().compile(signature)
+
+
+@functools.cache
+def _engine_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+if hasattr(os, "register_at_fork"):
+    # A child forked while another thread compiles would inherit a lock that nobody releases.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )

@@ -1,0 +1,130 @@
+"""The questions that the engine answers. Each returns every sequence's log-likelihood last.
+
+Where that is -inf, the sequence's other results mean nothing.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forback.engine.arithmetic import Floats, Numbers, Wide
+from forback.engine.blocks import NO_FLOATS, Block
+from forback.engine.lanes import WIDTH
+from forback.engine.pairs import STRIP, count_pairs, tiles_of, write_pairs
+from forback.engine.paths import trace_best, trace_random
+from forback.engine.pieces import index_dtype
+from forback.engine.posteriors import restore_scales, write_logs, write_probs
+from forback.engine.problem import MAX_PRODUCT, WIDE_ONLY, Integers, Problem
+from forback.engine.solving import Solver
+from forback.engine.threads import run_all
+
+
+def log_likelihoods(problem: Problem) -> Floats:
+    return Solver(problem).run()
+
+
+def predict(problem: Problem) -> tuple[Numbers, Floats]:
+    """P(state after the last step | all steps) for each sequence, to resume from."""
+    solver = Solver(problem, exits=True)
+    totals = solver.run()
+    return solver.last_exits(), totals
+
+
+def beliefs(problem: Problem, smoothed: bool, dtype: Any = float) -> tuple[NDArray[Any], Floats]:
+    """(T, K) smoothed or filtered probabilities."""
+    out = np.empty((len(problem.data), problem.chain.states), dtype)
+    solver = Solver(problem, both_ways=smoothed)
+
+    def job(block: Block) -> None:
+        forward = block.messages(solver.forward)
+        backward = block.messages(solver.backward) if smoothed else block.no_messages
+        write_probs(block.groups, block.evidence, forward, backward, out, block.work)
+
+    return out, solver.run(job)
+
+
+def log_messages(problem: Problem, backward: bool) -> tuple[Floats, Floats, Floats]:
+    """The (T, K) unnormalised log messages in one direction, and each step's log scale."""
+    out = np.empty((len(problem.data), problem.chain.states))
+    scales, totals = _sweep_in_logs(problem, backward, out)
+    restore_scales(out, scales, problem.firsts, problem.lengths, backward)
+    if backward and problem.end is not None:
+        with np.errstate(divide="ignore"):
+            out[problem.firsts + problem.lengths - 1] = np.log(problem.end.values)
+    return out, scales[:, 0], totals
+
+
+def first_impossible_step(problem: Problem, sequence: int) -> int:
+    chosen = slice(sequence, sequence + 1)
+    alone = replace(problem, firsts=problem.firsts[chosen], lengths=problem.lengths[chosen])
+    scales, _ = _sweep_in_logs(alone, False, NO_FLOATS)
+    return int(np.isneginf(scales[alone.firsts[0] :][: alone.lengths[0]]).argmax())
+
+
+def _sweep_in_logs(problem: Problem, backward: bool, out: Floats) -> tuple[Floats, Floats]:
+    # Scaled arithmetic may drop a state that no longer matters, whose logarithm is wanted here.
+    solver = Solver(replace(problem, arithmetic=WIDE_ONLY), both_ways=backward)
+    scales = np.empty((len(problem.data), 1))
+
+    def job(block: Block) -> None:
+        if backward:
+            block.carry(solver.forward)
+        messages = block.messages(solver.backward if backward else solver.forward)
+        write_logs(block.groups, block.evidence, block.peaks, messages, not backward, out, scales)
+
+    return scales, solver.run(job)
+
+
+def pair_probs(problem: Problem, per_step: bool) -> tuple[Floats, Floats]:
+    """The (T - 1, K, K) pairwise posteriors, zero between sequences, or their sum."""
+    states, transitions = problem.chain.states, problem.chain.transitions
+    out = np.zeros((len(problem.data) - 1 if per_step else 0, states * states))
+    one_by_one = per_step or transitions.varies
+    add, argument = (write_pairs, out) if one_by_one else (count_pairs, tiles_of(transitions.allowed))
+    solver = Solver(problem, both_ways=True)
+
+    def job(block: Block) -> Floats:
+        forward, backward = block.messages(solver.forward), block.messages(solver.backward)
+        factors = block.scratch.array((2, states, 1 if one_by_one else STRIP), block.dtype)
+        counts = np.zeros((states, states))
+        arrivals = block.arrivals()
+        add(block.groups, block.evidence, forward, backward, arrivals, factors, counts, argument)
+        return counts
+
+    totals = solver.run(job)
+    return out.reshape(-1, states, states) if per_step else sum(solver.results), totals
+
+
+def best_path(problem: Problem) -> tuple[Integers, Floats]:
+    """The Viterbi path. Its log-probabilities take the place of the log-likelihoods."""
+    path = np.empty((len(problem.data), 1), np.int64)
+    solver = Solver(replace(problem, arithmetic=MAX_PRODUCT), both_ways=True)
+    entries, exits = solver.backward.entries, solver.backward.exits
+
+    def job(block: Block) -> None:
+        forward, arrivals = block.messages(solver.forward), block.arrivals()
+        trace_best(block.groups, block.evidence, forward, arrivals, entries, exits, path, block.work)
+
+    return path[:, 0], solver.run(job, traces=True)
+
+
+def random_paths(problem: Problem, count: int, rng: np.random.Generator) -> tuple[Integers, Floats]:
+    """(count, T) paths from the posterior: forward filtering, backward sampling."""
+    filtered, totals = beliefs(problem, smoothed=False, dtype=Wide.dtype())
+    uniforms = rng.random((count, len(problem.data)))
+    paths = uniforms.view(np.int64)
+    arrivals = problem.chain.transitions.table(Wide)
+    width = 1 if count <= 2 else WIDTH
+    draws = np.arange(count + -count % width)
+    draws[count:] = -1
+
+    def draw(chosen: Numbers) -> None:
+        weights = np.empty(problem.chain.states, Wide.dtype(width))
+        bounds = problem.firsts, problem.lengths
+        trace_random(filtered, arrivals, *bounds, chosen, uniforms, paths, weights)
+
+    groups = draws.view(index_dtype(width))
+    run_all(draw, np.array_split(groups, min(max(len(groups), 1), 1 + paths.size // 50_000)))
+    return paths, totals

@@ -1,0 +1,174 @@
+"""Transition operators: push a vector through one step of the chain, in any arithmetic."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import overload
+from numpy.typing import NDArray
+
+from forback.engine.arithmetic import FAINT, Floats, Number, Numbers, Wide, zero
+from forback.engine.compiling import INLINED
+from forback.engine.lanes import REGISTER, Cell, Lanes
+from forback.engine.tracing import clip, take, traced
+
+MOST_PADDING = 4 * REGISTER
+"""A push may write this many elements past the last state."""
+
+
+class Dense(NamedTuple):
+    """The matrix in panels of a few columns, whose sums fill the registers."""
+
+    panels: Numbers
+
+    def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
+        for panel in range(len(self.panels)):
+            totals = _outer(self.panels[panel, 0], vector[0])
+            for i in range(1, self.panels.shape[1]):
+                totals += _outer(self.panels[panel, i], vector[i])
+            _store_run(out[panel * _columns(self.panels[0, 0])], totals)
+
+
+class Sparse(NamedTuple):
+    """For each target state, the states that lead to it. A state that none leads to lists a zero."""
+
+    bounds: NDArray[np.uintp]
+    sources: NDArray[np.uintp]
+    weights: Numbers
+
+    def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
+        for j in range(len(self.bounds) - 1):
+            first = self.bounds[j]
+            total = vector[self.sources[first]] * self.weights[first]
+            for entry in range(first + np.uintp(1), self.bounds[j + 1]):
+                total += vector[self.sources[entry]] * self.weights[entry]
+            out[j] = total
+
+
+class PerStep(NamedTuple):
+    """A flattened matrix for each row. Other strides and a lag read it backwards."""
+
+    matrices: Numbers
+    states: int
+    source_stride: int
+    target_stride: int
+    lag: int
+
+    def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
+        steps = clip(rows - self.lag, len(self.matrices))
+        for j in range(self.states):
+            total = zero(vector[0])
+            for i in range(self.states):
+                entry = i * self.source_stride + j * self.target_stride
+                total += vector[i] * take(self.matrices, steps, entry)
+            out[j] = total
+
+
+Operator = Dense | Sparse | PerStep
+
+
+def push(operator: Operator, rows: Lanes, vector: Numbers, out: Numbers) -> None:
+    """out[j] = sum over i of vector[i] * weight[i, j], for the move that leaves `rows`."""
+    raise NotImplementedError("only kernels call this")
+
+
+@overload(push, jit_options=INLINED, strict=False)  # type: ignore[untyped-decorator]
+def _push(operator: Any, rows: Any, vector: Any, out: Any) -> Any:
+    return operator.instance_class.push
+
+
+@traced
+def _outer(weights: Number, value: Number) -> Number:
+    """Each weight times all the lanes of `value`, side by side in one long packet."""
+    count, width = weights.split()[0].width, value.split()[0].width
+    lanes = range(count * width)
+    repeated = weights.map(lambda part: part.pick([lane // width for lane in lanes]))
+    return repeated * value.map(lambda part: part.pick([lane % width for lane in lanes]))
+
+
+@traced
+def _columns(weights: Number) -> Lanes:
+    part = weights.split()[0]
+    return part.full(part.width).pick([0])
+
+
+@traced
+def _store_run(first: Cell, totals: Number) -> None:
+    first.store_run(totals)
+
+
+class Transitions:
+    """Non-negative weights, (K, K) or one such matrix a step, and the operators that apply them."""
+
+    def __init__(self, weights: Floats) -> None:
+        self.states = weights.shape[-1]
+        self.varies = weights.ndim == 3
+        self.matrices = weights.reshape(-1, self.states, self.states)
+        if not len(self.matrices):  # one step uses no matrix, but kernels expect one to exist
+            self.matrices = np.ones((1, self.states, self.states))
+        self._prepared: dict[Any, Any] = {}
+
+    @cached_property
+    def has_faint_weight(self) -> bool:
+        return bool(((self.matrices > 0) & (self.matrices < FAINT)).any())
+
+    @cached_property
+    def allowed(self) -> NDArray[np.bool_]:
+        """(K, K): the moves that ever have weight."""
+        return np.asarray(self.matrices.any(axis=0))
+
+    @cached_property
+    def step_cost(self) -> float:
+        """Roughly the nanoseconds that a step of a lone sequence takes."""
+        return 15 + 3 * self.states + min(self.states**2 / 16, int(self.allowed.sum()) / 2)
+
+    def table(self, number: type[Number]) -> Numbers:
+        """The matrices as numbers, one a row. Column j * K + i is the move from i to j."""
+        arrivals = self.matrices.transpose(0, 2, 1)
+        table: Numbers = self._once(number, lambda: number.array(arrivals).reshape(len(arrivals), -1))
+        return table
+
+    def operator(self, number: type[Number], width: int, backward: bool) -> Operator:
+        """The quickest operator for this arithmetic and number of lanes."""
+        key = number, width, backward
+        operator: Operator = self._prepared.get(key) or self._once(key, lambda: self._build(*key))
+        return operator
+
+    def _once(self, key: Any, build: Callable[[], Any]) -> Any:
+        if key not in self._prepared:
+            self._prepared[key] = build()
+        return self._prepared[key]
+
+    def _build(self, number: type[Number], width: int, backward: bool) -> Operator:
+        states = self.states
+        if self.varies:
+            strides = (states, 1) if backward else (1, states)
+            return PerStep(self.table(number), states, *strides, lag=int(backward))
+        matrix = self.matrices[0].T if backward else self.matrices[0]
+        # Eight registers of sums hide the latency of a multiply-add; a wide sum takes two.
+        columns = min(8 * REGISTER // width, MOST_PADDING) // len(number.parts)
+        # Cost of a listed weight, in units of one in a panel.
+        listed_cost = (1.2 if number is Wide else 3) * (REGISTER if width == 1 else 1)
+        if listed_cost * self.allowed.sum() < states * -(-states // columns) * columns:
+            return _sparse(matrix, number)
+        return _dense(matrix, number, columns)
+
+
+def _dense(matrix: Floats, number: type[Number], columns: int) -> Dense:
+    states = len(matrix)
+    padded = np.pad(matrix, [(0, 0), (0, -states % columns)])
+    weights = padded.reshape(states, -1, columns).transpose(1, 0, 2)
+    panels = np.empty(weights.shape[:2], number.dtype(columns))
+    for name, part in zip(number.parts, number.parts_of(weights), strict=True):
+        panels[name] = part
+    return Dense(panels)
+
+
+def _sparse(matrix: Floats, number: type[Number]) -> Sparse:
+    listed = matrix.T > 0
+    listed[:, 0] |= ~listed.any(axis=1)
+    targets, sources = np.nonzero(listed)
+    bounds = np.searchsorted(targets, np.arange(len(matrix) + 1))
+    weights = number.array(matrix[sources, targets])
+    return Sparse(bounds.astype(np.uintp), sources.astype(np.uintp), weights)

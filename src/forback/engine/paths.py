@@ -1,0 +1,83 @@
+"""Walk back from the last step to the first, choosing a state at each: the best, or at random."""
+
+import math
+
+from forback.engine.arithmetic import Floats, Numbers, log, one, probability, reciprocal, zero
+from forback.engine.compiling import kernel
+from forback.engine.pieces import Groups
+from forback.engine.problem import Integers
+from forback.engine.tracing import clip, maximum, put, spread, take, where
+
+
+@kernel
+def trace_best(
+    groups: Groups,
+    evidence: Numbers,
+    forward: Numbers,
+    arrivals: Numbers,
+    entries: Numbers,
+    exits: Numbers,
+    path: Integers,
+    work: Numbers,
+) -> None:
+    """Write the Viterbi path, finding each predecessor again from the forward scores.
+
+    That costs K a step, where recording predecessors in the sweep would cost K * K.
+
+    Across seams, the states chosen at a piece's two ends go to `entries` and `exits` as messages
+    that allow no other state. The pieces' paths join up where those agree.
+    """
+    states = evidence.shape[1]
+    future = work[0]
+    for group in groups:
+        for k in range(states):
+            future[k] = take(entries, clip(group.piece, len(entries)), k)
+        state = last_state = spread(0, future[0])
+        for step in range(group.steps - 1, -1, -1):
+            t, rows, is_last = group.at + step, group.first + step, group.span == step + 1
+            matrices, column = clip(rows, len(arrivals)), state * states
+            best = spread(-math.inf, future[0])
+            for k in range(states):
+                onward = where(is_last, future[k], take(arrivals, matrices, column + k))
+                score = log(forward[t, k] * evidence[t, k] * onward)
+                state = where(score > best, k, state)
+                best = maximum(score, best)
+            last_state = where(is_last, state, last_state)
+            put(path, where(group.own > step, rows, -1), 0, state)
+        if len(exits):
+            allowed, barred = one(future[0]), zero(future[0])
+            seams = where(group.span > group.own, group.piece, -1)
+            for k in range(states):
+                put(entries, seams, k, where(last_state == k, allowed, barred))
+                put(exits, group.piece, k, where(state == k, allowed, barred))
+
+
+@kernel
+def trace_random(
+    filtered: Numbers,
+    arrivals: Numbers,
+    firsts: Integers,
+    lengths: Integers,
+    chosen: Numbers,
+    uniforms: Floats,
+    paths: Integers,
+    weights: Numbers,
+) -> None:
+    """Draw the `chosen` rows of `paths`, one in each lane. They may overwrite `uniforms`."""
+    states = filtered.shape[1]
+    for draws in chosen:
+        for sequence in range(len(firsts)):
+            last = firsts[sequence] + lengths[sequence] - 1
+            state = spread(0, weights[0])
+            for t in range(last, firsts[sequence] - 1, -1):
+                total = zero(weights[0])
+                for k in range(states):
+                    move = take(arrivals, clip(t, len(arrivals)), state * states + k)
+                    weights[k] = filtered[t, k] * (one(move) if t == last else move)
+                    total += weights[k]
+                scale, remaining = reciprocal(total), take(uniforms, clip(draws, len(paths)), t)
+                for k in range(states):
+                    share = probability(weights[k] * scale)
+                    state = where((remaining >= 0) & (share > 0), k, state)
+                    remaining = remaining - share
+                put(paths, draws, t, state)

@@ -1,0 +1,135 @@
+"""Deal pieces of sequences out to lanes, and groups of lanes out to tasks."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forback.engine.compiling import kernel
+from forback.engine.lanes import WIDTH, Lanes
+from forback.engine.operators import Transitions
+from forback.engine.problem import Integers
+
+CACHED_VALUES = 1 << 16
+"""State-steps in a task that its few scratch arrays can keep in cache."""
+
+_GROUP_COST = 2.5  # a step in all lanes, in steps of a lone sequence
+_SMALLEST_TASK = 50_000  # nanoseconds; below this, waking a thread costs more than it saves
+
+Groups = NDArray[Any]
+"""Pieces that advance together, one in each lane. See `group_dtype`."""
+
+
+class Pieces(NamedTuple):
+    """Runs of rows that can be swept independently, given the messages at their two ends."""
+
+    firsts: Integers
+    lengths: Integers
+    continued: NDArray[np.bool_]
+    """Whether the sequence goes on. The row after such a piece is a seam: the piece reads that
+    row too, and both messages that cross the seam refer to it."""
+
+
+class Task(NamedTuple):
+    groups: Groups
+    steps: int
+    width: int
+
+
+@functools.cache
+def index_dtype(width: int) -> np.dtype[Any]:
+    """The array element that holds an integer in each lane."""
+    return np.dtype([(Lanes.parts[0], np.int64, (width,))])
+
+
+@functools.cache
+def group_dtype(width: int) -> np.dtype[Any]:
+    per_lane = index_dtype(width)
+    return np.dtype(
+        [
+            ("at", np.int64),  # the group's first step in its task's arrays
+            ("steps", np.int64),  # the longest span
+            ("piece", per_lane),  # -1 in an empty lane
+            ("first", per_lane),  # the piece's first row
+            ("own", per_lane),  # its length
+            ("span", per_lane),  # its length with the seam
+        ]
+    )
+
+
+def pieces_in(task: Task) -> Integers:
+    pieces: Integers = task.groups["piece"][Lanes.parts[0]].ravel()
+    return pieces[pieces >= 0]
+
+
+def make_tasks(pieces: Pieces, transitions: Transitions, only: Integers | None = None) -> list[Task]:
+    """Tasks for all the pieces or `only` some, longest first and the same for any thread count."""
+    order = np.arange(len(pieces.lengths)) if only is None else only
+    if len(order) == 1:
+        return _deal(pieces, order, 1, 0)
+    lengths = pieces.lengths[order]
+    longest, total = int(lengths.max()), int(lengths.sum())
+    # NumPy sorts 16-bit keys by radix, several times faster.
+    keys = (longest - lengths).astype(np.uint16 if longest < 1 << 16 else np.int64)
+    order = order[np.argsort(keys, kind="stable")]
+
+    # A piece far longer than the next few would leave most lanes idle, so it runs alone.
+    alone = 0
+    while alone < len(order):
+        group = pieces.lengths[order[alone : alone + WIDTH]].tolist()
+        if sum(group) > _GROUP_COST * group[0]:
+            break
+        alone += 1
+
+    tasks = []
+    for part, width in (order[:alone], 1), (order[alone:], WIDTH):
+        if len(part):
+            shortest = _SMALLEST_TASK / transitions.step_cost
+            steps = min(CACHED_VALUES / transitions.states, max(total / 8, shortest * width)) / width
+            tasks += _deal(pieces, part, width, int(steps))
+    return tasks
+
+
+def _deal(pieces: Pieces, order: Integers, width: int, steps: int) -> list[Task]:
+    count = -(-len(order) // width)
+    table = np.empty((count, 2 + 4 * width), np.int64)
+    ends = np.empty((count, 2), np.int64)
+    made = _fill_groups(*pieces, order, steps, table, ends)
+    groups = np.ndarray((count,), group_dtype(width), table)
+    tasks, first = [], 0
+    for stop, task_steps in ends[:made].tolist():
+        tasks.append(Task(groups[first:stop], task_steps, width))
+        first = stop
+    return tasks
+
+
+@kernel
+def _fill_groups(
+    firsts: Integers,
+    lengths: Integers,
+    continued: NDArray[np.bool_],
+    order: Integers,
+    task_steps: int,
+    table: Integers,
+    ends: Integers,
+) -> int:
+    """Write the groups, and for each task where its groups end and its steps. Count the tasks."""
+    width = (table.shape[1] - 2) // 4
+    tasks = at = 0
+    for group in range(len(table)):
+        steps = 0
+        for lane in range(width):
+            piece, first, own, span = -1, 0, 0, 0
+            if group * width + lane < len(order):
+                piece = order[group * width + lane]
+                first, own, span = firsts[piece], lengths[piece], lengths[piece] + continued[piece]
+            for field, value in enumerate((piece, first, own, span)):
+                table[group, 2 + field * width + lane] = value
+            steps = span if span > steps else steps
+        table[group, 0], table[group, 1] = at, steps
+        at += steps
+        if at >= task_steps or group == len(table) - 1:
+            ends[tasks, 0], ends[tasks, 1] = group + 1, at
+            tasks, at = tasks + 1, 0
+    return tasks

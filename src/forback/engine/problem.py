@@ -1,0 +1,75 @@
+"""What the engine is asked about: a chain, and sequences of evidence."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forback.engine.arithmetic import FAINT, Floats, MaxPlus, Number, Numbers, Scaled, Wide
+from forback.engine.operators import Transitions
+
+Integers = NDArray[np.int64]
+
+Arithmetic = tuple[type[Number], ...]
+"""The kinds of number to try in turn. The last cannot fail, and carries messages across seams."""
+
+SUM_PRODUCT: Arithmetic = (Scaled, Wide)
+WIDE_ONLY: Arithmetic = (Wide,)
+MAX_PRODUCT: Arithmetic = (MaxPlus,)
+
+
+class Weights:
+    """A weight for each state, and its form in each arithmetic."""
+
+    def __init__(self, values: Floats) -> None:
+        self.values = values
+        self._rows: dict[type[Number], Numbers] = {}
+
+    @cached_property
+    def has_faint_weight(self) -> bool:
+        return bool(((self.values > 0) & (self.values < FAINT)).any())
+
+    def row(self, number: type[Number]) -> Numbers:
+        """(1, K) numbers, shared between calls and so never to be written."""
+        if number not in self._rows:
+            self._rows[number] = number.array(self.values[None])
+        return self._rows[number]
+
+
+class Chain:
+    """The weights of starting, moving and stopping. They need not be normalised."""
+
+    def __init__(self, start: Floats, transitions: Floats, end: Floats | None = None) -> None:
+        self.states = len(start)
+        self.start = Weights(start)
+        self.transitions = Transitions(transitions)
+        self.end = None if end is None else Weights(end)
+        self.flat = Weights(np.ones(self.states))
+
+
+@dataclass(slots=True)
+class Problem:
+    chain: Chain
+    data: NDArray[Any]
+    """(T, D) observations, or (T, K) log-likelihoods if there is no `score`."""
+    score: Callable[[Floats, Floats], None] | None
+    """Writes the (K, n) log-likelihoods of (D, n) observations into its second argument."""
+    firsts: Integers
+    """The first row of each sequence."""
+    lengths: Integers
+    arithmetic: Arithmetic = SUM_PRODUCT
+    open_ended: bool = False
+    """Leave out the chain's end weights, as for sequences that may go on."""
+    resume: Numbers | None = None
+    """(sequences, K): a start for each sequence, in place of the chain's."""
+
+    @property
+    def exact(self) -> Any:
+        return self.arithmetic[-1]
+
+    @property
+    def end(self) -> Weights | None:
+        return None if self.open_ended else self.chain.end

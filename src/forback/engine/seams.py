@@ -1,0 +1,127 @@
+"""Find the messages that cross the seams between pieces, and prove them right.
+
+A chain that forgets its past lets each seam be guessed from a short warm-up. Whatever the guess,
+it is compared with the neighbour's exit and mended if it differs.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forback.engine.arithmetic import Numbers, reciprocal, tidy, zero
+from forback.engine.blocks import NO_FLOATS, Block, Flow, run_blocks
+from forback.engine.compiling import kernel
+from forback.engine.pieces import Pieces, make_tasks
+from forback.engine.planning import SEAM_TOLERANCE, Plan, distances
+from forback.engine.problem import Integers, Problem
+
+Mask = NDArray[np.bool_]
+
+
+class Seams:
+    """The seams of a plan, as one flow of messages crosses them."""
+
+    def __init__(self, problem: Problem, plan: Plan, flow: Flow) -> None:
+        self.problem, self.plan, self.flow = problem, plan, flow
+        self.onward = -1 if flow.backward else 1
+        continued = plan.pieces.continued
+        self.fed: Mask = continued if flow.backward else np.roll(continued, 1)
+        """The pieces whose entry is another piece's exit."""
+
+    def warm_up(self, steps: int) -> None:
+        """Guess each entry by sweeping up to `steps` rows towards the seam from a flat message."""
+        problem, (firsts, lengths, _) = self.problem, self.plan.pieces
+        fed = np.flatnonzero(self.fed)
+        seams = firsts[fed] + lengths[fed] if self.flow.backward else firsts[fed]
+        sequences = np.searchsorted(problem.firsts, seams, side="right") - 1
+        entries = self.flow.entries[fed]
+        if self.flow.backward:
+            room = (problem.firsts + problem.lengths)[sequences] - seams
+            runs = Pieces(seams, np.minimum(room, steps), room > steps)
+        else:
+            room = seams - problem.firsts[sequences]
+            spans = np.minimum(room, steps)
+            runs = Pieces(seams - spans, spans, np.ones(len(fed), bool))
+            heads = np.flatnonzero(~self.fed)[sequences]
+            entries[room <= steps] = self.flow.entries[heads[room <= steps]]
+        trial = Flow(self.flow.backward, entries, np.empty_like(self.flow.exits[fed]), NO_FLOATS)
+        tasks = make_tasks(runs, problem.chain.transitions)
+        run_blocks(problem, tasks, lambda block: block.carry(trial))
+        self.flow.entries[fed] = trial.exits[:, :-1]
+
+    def relay(self) -> None:
+        """Hand the true message from each piece to the next, in all sequences at once."""
+        front = np.flatnonzero(~self.fed)
+        while len(front):
+            self._run(front, self._carry)
+            front = self._fed_by(front)
+            self._hand_over(front)
+
+    def transfer(self) -> None:
+        """Sweep every piece from each state, which gives its K x K matrix, and chain those."""
+        flow, states = self.flow, self.problem.chain.states
+        matrices = np.empty((states, *flow.exits.shape), flow.exits.dtype)
+        units = self.problem.exact.array(np.eye(states))
+        trials = [Flow(flow.backward, units[i : i + 1], matrices[i], NO_FLOATS) for i in range(states)]
+        feeders = np.flatnonzero(self.fed) - self.onward
+        self._run(feeders, lambda block: [block.carry(trial) for trial in trials])
+        _chain(matrices, np.ascontiguousarray(feeders[:: self.onward]), self.onward, flow.entries)
+
+    def mend(self, redo: Callable[[Block], Any] | None = None) -> Mask:
+        """Make every entry agree with the exit that feeds it. Return the pieces that changed.
+
+        `redo` finds a piece's exit from its entry, if a plain sweep does not.
+        """
+        changed = np.zeros_like(self.fed)
+        broken = self._disagreeing(np.flatnonzero(self.fed))
+        rounds_left = 2 + len(self.fed) // 32 if self.plan.transfers and not redo else np.inf
+        before = np.inf
+        while len(broken):
+            if not rounds_left:
+                self.transfer()
+                return self.fed
+            # Redo all while that pays. After that only the first of each run can come right.
+            pays = len(broken) < 0.75 * before
+            front = broken if pays else np.setdiff1d(broken, broken + self.onward)
+            before, rounds_left = len(broken) if pays else 0, rounds_left - 1
+            self._hand_over(front)
+            self._run(front, redo or self._carry)
+            changed[front] = True
+            following = self._fed_by(front)
+            waiting = np.setdiff1d(broken, np.concatenate([front, following]))
+            broken = np.union1d(waiting, self._disagreeing(following))
+        return changed
+
+    def _carry(self, block: Block) -> None:
+        block.carry(self.flow)
+
+    def _run(self, pieces: Integers, job: Callable[[Block], Any]) -> None:
+        tasks = make_tasks(self.plan.pieces, self.problem.chain.transitions, pieces)
+        run_blocks(self.problem, tasks, job)
+
+    def _fed_by(self, pieces: Integers) -> Integers:
+        following: Integers = (pieces + self.onward) % len(self.fed)
+        return following[self.fed[following]]
+
+    def _hand_over(self, pieces: Integers) -> None:
+        self.flow.entries[pieces] = self.flow.exits[pieces - self.onward, :-1]
+
+    def _disagreeing(self, pieces: Integers) -> Integers:
+        offered = self.flow.exits[pieces - self.onward, :-1]
+        return pieces[distances(self.problem, self.flow.entries[pieces], offered) > SEAM_TOLERANCE]
+
+
+@kernel
+def _chain(matrices: Numbers, feeders: Integers, onward: int, entries: Numbers) -> None:
+    states = len(matrices)
+    for piece in feeders:
+        following, total = entries[piece + onward], zero(entries[piece, 0])
+        for j in range(states):
+            following[j] = zero(total)
+            for i in range(states):
+                following[j] += entries[piece, i] * matrices[i, piece, states] * matrices[i, piece, j]
+            total += following[j]
+        for j in range(states):
+            following[j] = tidy(following[j] * reciprocal(total))

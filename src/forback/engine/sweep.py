@@ -1,0 +1,86 @@
+"""The recursion. Forward, backward and Viterbi are this sweep, on other operators and numbers."""
+
+from forback.engine.arithmetic import (
+    Numbers,
+    endangered,
+    exact,
+    from_exact,
+    is_faint,
+    log,
+    one,
+    reciprocal,
+    rough_log,
+    tidy,
+    zero,
+)
+from forback.engine.arithmetic import Floats
+from forback.engine.compiling import kernel
+from forback.engine.operators import Operator, push
+from forback.engine.pieces import Groups
+from forback.engine.tracing import any_lane, clip, load, put, spread, take, where
+
+
+@kernel
+def sweep(
+    operator: Operator,
+    backward: bool,
+    groups: Groups,
+    evidence: Numbers,
+    peaks: Numbers,
+    faint: bool,
+    entries: Numbers,
+    messages: Numbers,
+    exits: Numbers,
+    log_likelihoods: Floats,
+    work: Numbers,
+) -> bool:
+    """Carry a message through each piece: condition it on a step, push it to the next, repeat.
+
+    Going forward, messages[t] is P(state t | steps before t). Going backward it is proportional
+    to P(steps after t | state t). Each piece takes its row of `entries`, or the only row. Its row
+    of `exits` gets the last message, then the weight that normalising took out of it. Outputs that
+    have no rows are skipped.
+
+    `faint` says that some evidence or transition is small enough for a product to underflow.
+    Returns False, as soon as it knows, if the range of this arithmetic may not have sufficed.
+    """
+    states = evidence.shape[1]
+    message, belief, pushed = work[0], work[1], work[2]
+    for group in groups:
+        doubt_zeros = spread(faint, message[0])
+        for k in range(states):
+            entry = take(entries, clip(group.piece, len(entries)), k)
+            doubt_zeros |= is_faint(rough_log(entry))
+            message[k] = from_exact(entry, message[k])
+        weight, log_peaks = exact(one(message[0])), spread(0.0, message[0])
+        live_from, live_to = (1, load(group.span)) if backward else (0, load(group.own))
+
+        for count in range(group.steps):
+            step = group.steps - 1 - count if backward else count
+            t, live = group.at + step, (live_to > step) & (step >= live_from)
+
+            total = zero(message[0])
+            for k in range(states):
+                if len(messages):
+                    messages[t, k] = load(message[k])
+                belief[k] = message[k] * evidence[t, k]
+                total += belief[k]
+            push(operator, group.first + step, belief, pushed)
+
+            scale, danger = reciprocal(total), endangered(total, True)
+            for k in range(states):
+                following = tidy(pushed[k] * scale)
+                danger |= endangered(following, doubt_zeros)
+                message[k] = where(live, following, message[k])
+            if any_lane(danger & live):
+                return False
+            weight = where(live, tidy(weight * exact(total)), weight)
+            log_peaks += where(live, peaks[t], 0.0)
+
+        if len(log_likelihoods):
+            put(log_likelihoods, group.piece, 0, log(weight) + log_peaks)
+        if len(exits):
+            for k in range(states):
+                put(exits, group.piece, k, exact(message[k]))
+            put(exits, group.piece, states, weight)
+    return True
