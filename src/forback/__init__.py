@@ -1,0 +1,26 @@
+"""Hidden Markov models: exact inference, fast by default."""
+
+from forback.emissions import Categorical, Emissions, Gaussian, Poisson
+from forback.engine.threads import get_threads, set_threads
+from forback.errors import ImpossibleSequenceError
+from forback.forecasts import Forecast
+from forback.model import HMM
+from forback.results import Beliefs, Messages, Path, Segment
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "HMM",
+    "Beliefs",
+    "Categorical",
+    "Emissions",
+    "Forecast",
+    "Gaussian",
+    "ImpossibleSequenceError",
+    "Messages",
+    "Path",
+    "Poisson",
+    "Segment",
+    "get_threads",
+    "set_threads",
+]

@@ -46,19 +46,13 @@ class Block:
         floats = Lanes.dtype(self.width)
         self.peaks = scratch.array((self.steps,), floats)
         self._strip = scratch.array((states + _STRIP_VALUES // self.width,), floats)
-        self._logs = scratch.array((self.steps * states,), floats)
+        self._logs = scratch.array((self.steps, states), floats)
         if problem.score is None:
-            self._strides = states, 1
-            gather(problem.data, self.groups, self._logs, states, 1)
+            gather(problem.data, self.groups, self._logs)
         else:
-            self._strides = 1, self.steps
-            count, columns = self.steps * self.width, problem.data.shape[1]
-            observed = scratch.array((self.steps * columns,), floats)
-            gather(problem.data, self.groups, observed, 1, self.steps)
-            problem.score(
-                np.ndarray((columns, count), float, observed),
-                np.ndarray((states, count), float, self._logs),
-            )
+            observed = scratch.array((self.steps, problem.data.shape[1]), floats)
+            gather(problem.data, self.groups, observed)
+            problem.score(observed, self._logs)
 
     def weigh(self, number: type[Number]) -> None:
         """Turn the log-likelihoods into evidence of this kind."""
@@ -67,7 +61,7 @@ class Block:
         self.evidence = self.scratch.array((self.steps, self.states), self.dtype)
         self.no_messages = self.evidence[:0]
         flat = self.evidence.ravel()
-        invalid, faint = weigh(self._logs, *self._strides, flat, self.peaks, self._strip)
+        invalid, faint = weigh(self._logs, flat, self.peaks, self._strip)
         if invalid:
             raise InvalidEvidenceError
         self._faint = faint or self.problem.chain.transitions.has_faint_weight
@@ -81,9 +75,10 @@ class Block:
         self._sweep(flow, messages)
         return messages
 
-    def carry(self, flow: Flow) -> None:
+    def carry(self, *flows: Flow) -> None:
         """Sweep for the exits and likelihoods alone."""
-        self._sweep(flow, self.no_messages)
+        for flow in flows:
+            self._sweep(flow, self.no_messages)
 
     def arrivals(self) -> Numbers:
         return self.problem.chain.transitions.table(self.number)

@@ -5,8 +5,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from forback.engine.arithmetic import Numbers, exp, is_faint
+from forback.engine.arithmetic import Floats, Numbers, exp, is_faint
 from forback.engine.compiling import kernel
+from forback.engine.lanes import Lanes
 from forback.engine.pieces import Groups
 from forback.engine.tracing import (
     any_lane,
@@ -27,28 +28,18 @@ class InvalidEvidenceError(ValueError):
 
 
 @kernel
-def gather(
-    data: NDArray[Any], groups: Groups, out: Numbers, step_stride: int, column_stride: int
-) -> None:
+def gather(data: NDArray[Any], groups: Groups, out: Numbers) -> None:
     """Copy each lane's rows of `data` as floats. A lane that has ended repeats its last row."""
     for group in groups:
         last = group.first + group.span - 1
         for step in range(group.steps):
             rows = clip(minimum(group.first + step, last), len(data))
-            at = (group.at + step) * step_stride
             for column in range(data.shape[1]):
-                store(out[at + column * column_stride], take(data, rows, column) * 1.0)
+                store(out[group.at + step, column], take(data, rows, column) * 1.0)
 
 
 @kernel
-def weigh(
-    logs: Numbers,
-    step_stride: int,
-    state_stride: int,
-    evidence: Numbers,
-    peaks: Numbers,
-    strip: Numbers,
-) -> tuple[bool, bool]:
+def weigh(logs: Numbers, evidence: Numbers, peaks: Numbers, strip: Numbers) -> tuple[bool, bool]:
     """Fill `peaks` and the flat `evidence`. Return whether any of it is invalid, and is faint.
 
     A row that is all NaN is missing, and weighs every state alike.
@@ -62,7 +53,7 @@ def weigh(
             t, at = first + step, step * states
             peak, gaps = spread(-math.inf, peaks[0]), spread(0.0, peaks[0])
             for k in range(states):
-                value = load(logs[t * step_stride + k * state_stride])
+                value = load(logs[t, k])
                 store(strip[at + k], value)
                 peak = maximum(value, peak)
                 gaps += where(is_nan(value), 1.0, 0.0)
@@ -89,3 +80,13 @@ def weigh_ends(groups: Groups, end: Numbers, evidence: Numbers) -> None:
                 t = group.at + step
                 for k in range(evidence.shape[1]):
                     evidence[t, k] = where(stops, evidence[t, k] * end[0, k], evidence[t, k])
+
+
+def to_rows(lanes: Numbers) -> Floats:
+    """A copy of (n, D) lanes as plain (n * width, D) rows."""
+    values: Floats = lanes[Lanes.parts[0]].transpose(0, 2, 1).copy()
+    return values.reshape(-1, lanes.shape[1])
+
+
+def from_rows(rows: Floats, lanes: Numbers) -> None:
+    lanes[Lanes.parts[0]] = rows.reshape(len(lanes), -1, lanes.shape[1]).transpose(0, 2, 1)

@@ -45,7 +45,7 @@ def beliefs(problem: Problem, smoothed: bool, dtype: Any = float) -> tuple[NDArr
     return out, solver.run(job)
 
 
-def log_messages(problem: Problem, backward: bool) -> tuple[Floats, Floats, Floats]:
+def log_messages(problem: Problem, backward: bool) -> tuple[tuple[Floats, Floats], Floats]:
     """The (T, K) unnormalised log messages in one direction, and each step's log scale."""
     out = np.empty((len(problem.data), problem.chain.states))
     scales, totals = _sweep_in_logs(problem, backward, out)
@@ -53,14 +53,17 @@ def log_messages(problem: Problem, backward: bool) -> tuple[Floats, Floats, Floa
     if backward and problem.end is not None:
         with np.errstate(divide="ignore"):
             out[problem.firsts + problem.lengths - 1] = np.log(problem.end.values)
-    return out, scales[:, 0], totals
+    return (out, scales[:, 0]), totals
 
 
-def first_impossible_step(problem: Problem, sequence: int) -> int:
+def first_impossible_step(problem: Problem, sequence: int) -> int | None:
+    """None if every step is possible, which leaves only the end to rule the sequence out."""
     chosen = slice(sequence, sequence + 1)
-    alone = replace(problem, firsts=problem.firsts[chosen], lengths=problem.lengths[chosen])
+    firsts, lengths = problem.firsts[chosen], problem.lengths[chosen]
+    alone = replace(problem, firsts=firsts, lengths=lengths, open_ended=True)
     scales, _ = _sweep_in_logs(alone, False, NO_FLOATS)
-    return int(np.isneginf(scales[alone.firsts[0] :][: alone.lengths[0]]).argmax())
+    impossible = np.isneginf(scales[firsts[0] :][: lengths[0]])
+    return int(impossible.argmax()) if impossible.any() else None
 
 
 def _sweep_in_logs(problem: Problem, backward: bool, out: Floats) -> tuple[Floats, Floats]:
@@ -78,11 +81,13 @@ def _sweep_in_logs(problem: Problem, backward: bool, out: Floats) -> tuple[Float
 
 
 def pair_probs(problem: Problem, per_step: bool) -> tuple[Floats, Floats]:
-    """The (T - 1, K, K) pairwise posteriors, zero between sequences, or their sum."""
+    """The (T, K, K) pairwise posteriors, zero where a sequence ends, or their sum."""
     states, transitions = problem.chain.states, problem.chain.transitions
-    out = np.zeros((len(problem.data) - 1 if per_step else 0, states * states))
+    out = np.zeros((len(problem.data) if per_step else 0, states * states))
     one_by_one = per_step or transitions.varies
-    add, argument = (write_pairs, out) if one_by_one else (count_pairs, tiles_of(transitions.allowed))
+    add, argument = (
+        (write_pairs, out) if one_by_one else (count_pairs, tiles_of(transitions.allowed))
+    )
     solver = Solver(problem, both_ways=True)
 
     def job(block: Block) -> Floats:
@@ -94,7 +99,7 @@ def pair_probs(problem: Problem, per_step: bool) -> tuple[Floats, Floats]:
         return counts
 
     totals = solver.run(job)
-    return out.reshape(-1, states, states) if per_step else sum(solver.results), totals
+    return out.reshape(-1, states, states) if per_step else np.sum(solver.results, 0), totals
 
 
 def best_path(problem: Problem) -> tuple[Integers, Floats]:
@@ -105,7 +110,9 @@ def best_path(problem: Problem) -> tuple[Integers, Floats]:
 
     def job(block: Block) -> None:
         forward, arrivals = block.messages(solver.forward), block.arrivals()
-        trace_best(block.groups, block.evidence, forward, arrivals, entries, exits, path, block.work)
+        trace_best(
+            block.groups, block.evidence, forward, arrivals, entries, exits, path, block.work
+        )
 
     return path[:, 0], solver.run(job, traces=True)
 

@@ -119,7 +119,8 @@ class Lanes(Packet):
         return self.new(self.builder.not_(self.value))
 
     def __abs__(self) -> Lanes:
-        return (self.bits() & (2**63 - 1)).bits()
+        size: Lanes = (self.bits() & (2**63 - 1)).bits()
+        return size
 
     def bits(self) -> Lanes:
         """The same 64 bits, read as integers if they were floats and the other way round."""

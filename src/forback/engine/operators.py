@@ -31,7 +31,7 @@ class Dense(NamedTuple):
 
 
 class Sparse(NamedTuple):
-    """For each target state, the states that lead to it. A state that none leads to lists a zero."""
+    """For each target state, the states that lead to it. If none does, it lists a zero."""
 
     bounds: NDArray[np.uintp]
     sources: NDArray[np.uintp]
@@ -102,7 +102,7 @@ class Transitions:
     """Non-negative weights, (K, K) or one such matrix a step, and the operators that apply them."""
 
     def __init__(self, weights: Floats) -> None:
-        self.states = weights.shape[-1]
+        self.states: int = weights.shape[-1]
         self.varies = weights.ndim == 3
         self.matrices = weights.reshape(-1, self.states, self.states)
         if not len(self.matrices):  # one step uses no matrix, but kernels expect one to exist
@@ -121,12 +121,14 @@ class Transitions:
     @cached_property
     def step_cost(self) -> float:
         """Roughly the nanoseconds that a step of a lone sequence takes."""
-        return 15 + 3 * self.states + min(self.states**2 / 16, int(self.allowed.sum()) / 2)
+        return 15 + 3 * self.states + min(self.states * self.states / 16, int(self.allowed.sum()) / 2)
 
     def table(self, number: type[Number]) -> Numbers:
         """The matrices as numbers, one a row. Column j * K + i is the move from i to j."""
         arrivals = self.matrices.transpose(0, 2, 1)
-        table: Numbers = self._once(number, lambda: number.array(arrivals).reshape(len(arrivals), -1))
+        table: Numbers = self._once(
+            number, lambda: number.array(arrivals).reshape(len(arrivals), -1)
+        )
         return table
 
     def operator(self, number: type[Number], width: int, backward: bool) -> Operator:
@@ -144,7 +146,7 @@ class Transitions:
         states = self.states
         if self.varies:
             strides = (states, 1) if backward else (1, states)
-            return PerStep(self.table(number), states, *strides, lag=int(backward))
+            return PerStep(self.table(number), states, *strides, int(backward))
         matrix = self.matrices[0].T if backward else self.matrices[0]
         # Eight registers of sums hide the latency of a multiply-add; a wide sum takes two.
         columns = min(8 * REGISTER // width, MOST_PADDING) // len(number.parts)

@@ -12,12 +12,18 @@ from forback.engine.problem import Integers
 from forback.engine.tracing import clip, lane_sum, minimum, put, take, where
 
 STRIP = 65
-"""Steps whose factors are summed at a time. Odd, so that the states' rows do not collide in cache."""
+"""Steps whose factors are summed at a time. Odd, so that states' rows do not collide in cache."""
 
 
 @inlined
 def _write_factors(
-    evidence: Numbers, forward: Numbers, backward: Numbers, t: int, live: Any, factors: Numbers, n: int
+    evidence: Numbers,
+    forward: Numbers,
+    backward: Numbers,
+    t: int,
+    live: Any,
+    factors: Numbers,
+    n: int,
 ) -> None:
     """Fill factors[0, :, n] and factors[1, :, n] with `before` and `after` for the move into t."""
     nothing = total = overlap = zero(evidence[t, 0])

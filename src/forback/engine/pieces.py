@@ -63,7 +63,9 @@ def pieces_in(task: Task) -> Integers:
     return pieces[pieces >= 0]
 
 
-def make_tasks(pieces: Pieces, transitions: Transitions, only: Integers | None = None) -> list[Task]:
+def make_tasks(
+    pieces: Pieces, transitions: Transitions, only: Integers | None = None
+) -> list[Task]:
     """Tasks for all the pieces or `only` some, longest first and the same for any thread count."""
     order = np.arange(len(pieces.lengths)) if only is None else only
     if len(order) == 1:
@@ -86,7 +88,9 @@ def make_tasks(pieces: Pieces, transitions: Transitions, only: Integers | None =
     for part, width in (order[:alone], 1), (order[alone:], WIDTH):
         if len(part):
             shortest = _SMALLEST_TASK / transitions.step_cost
-            steps = min(CACHED_VALUES / transitions.states, max(total / 8, shortest * width)) / width
+            steps = (
+                min(CACHED_VALUES / transitions.states, max(total / 8, shortest * width)) / width
+            )
             tasks += _deal(pieces, part, width, int(steps))
     return tasks
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forback.engine.blocks import NO_FLOATS, Flow, run_blocks
 from forback.engine.arithmetic import Floats, Numbers
+from forback.engine.blocks import NO_FLOATS, Flow, run_blocks
 from forback.engine.lanes import WIDTH
 from forback.engine.pieces import CACHED_VALUES, Pieces, make_tasks
 from forback.engine.problem import Integers, Problem

@@ -63,7 +63,9 @@ def write_logs(
                 belief = messages[t, k] * evidence[t, k]
                 total += belief
                 if len(out):
-                    put(out, rows, k, log(belief) + peaks[t] if conditioned else log(messages[t, k]))
+                    put(
+                        out, rows, k, log(belief) + peaks[t] if conditioned else log(messages[t, k])
+                    )
             put(log_scales, rows, 0, log(total) + peaks[t])
 
 

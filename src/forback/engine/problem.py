@@ -55,8 +55,8 @@ class Problem:
     chain: Chain
     data: NDArray[Any]
     """(T, D) observations, or (T, K) log-likelihoods if there is no `score`."""
-    score: Callable[[Floats, Floats], None] | None
-    """Writes the (K, n) log-likelihoods of (D, n) observations into its second argument."""
+    score: Callable[[Numbers, Numbers], None] | None
+    """Writes the (n, K) log-likelihoods of (n, D) observations, in lanes, into the second."""
     firsts: Integers
     """The first row of each sequence."""
     lengths: Integers

@@ -64,9 +64,11 @@ class Seams:
         flow, states = self.flow, self.problem.chain.states
         matrices = np.empty((states, *flow.exits.shape), flow.exits.dtype)
         units = self.problem.exact.array(np.eye(states))
-        trials = [Flow(flow.backward, units[i : i + 1], matrices[i], NO_FLOATS) for i in range(states)]
+        trials = [
+            Flow(flow.backward, units[i : i + 1], matrices[i], NO_FLOATS) for i in range(states)
+        ]
         feeders = np.flatnonzero(self.fed) - self.onward
-        self._run(feeders, lambda block: [block.carry(trial) for trial in trials])
+        self._run(feeders, lambda block: block.carry(*trials))
         _chain(matrices, np.ascontiguousarray(feeders[:: self.onward]), self.onward, flow.entries)
 
     def mend(self, redo: Callable[[Block], Any] | None = None) -> Mask:
@@ -121,7 +123,9 @@ def _chain(matrices: Numbers, feeders: Integers, onward: int, entries: Numbers) 
         for j in range(states):
             following[j] = zero(total)
             for i in range(states):
-                following[j] += entries[piece, i] * matrices[i, piece, states] * matrices[i, piece, j]
+                following[j] += (
+                    entries[piece, i] * matrices[i, piece, states] * matrices[i, piece, j]
+                )
             total += following[j]
         for j in range(states):
             following[j] = tidy(following[j] * reciprocal(total))

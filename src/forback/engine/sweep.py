@@ -1,6 +1,7 @@
 """The recursion. Forward, backward and Viterbi are this sweep, on other operators and numbers."""
 
 from forback.engine.arithmetic import (
+    Floats,
     Numbers,
     endangered,
     exact,
@@ -13,7 +14,6 @@ from forback.engine.arithmetic import (
     tidy,
     zero,
 )
-from forback.engine.arithmetic import Floats
 from forback.engine.compiling import kernel
 from forback.engine.operators import Operator, push
 from forback.engine.pieces import Groups

@@ -5,6 +5,7 @@ it when they meet it.
 """
 
 import inspect
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -178,6 +179,24 @@ def clip(rows: Lanes, count: Lanes) -> Any:
 @traced
 def is_nan(x: Lanes) -> Any:
     return ~(x == x)
+
+
+@traced
+def is_finite(x: Lanes) -> Any:
+    return abs(x) < math.inf
+
+
+@traced
+def is_whole(x: Lanes) -> Any:
+    """From 2**52 up every double is whole, and below it adding 2**52 rounds to one."""
+    size = abs(x)
+    return ((size + 2.0**52) - 2.0**52 == size) | ((size >= 2.0**52) & (size < math.inf))
+
+
+@traced
+def to_index(x: Lanes) -> Any:
+    """A whole number from 0 to 2**52 as an integer. Anything else gives an arbitrary one."""
+    return (x + 2.0**52).bits() & (2**52 - 1)
 
 
 @traced

@@ -1,0 +1,167 @@
+"""Turn the numbers that users give a model into checked, read-only arrays."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forback.engine.arithmetic import Floats
+from forback.engine.memory import require_memory
+
+Names = tuple[Hashable, ...]
+Array = TypeVar("Array", bound=NDArray[Any])
+
+_SINGLE_PRECISION = 1e-6  # what a float32 softmax leaves
+_MOST_ROUNDING = 0.02
+
+
+class Immutable:
+    """Attributes are set once, by `_set`, and arrays among them become read-only."""
+
+    def _set(self, **attributes: Any) -> None:
+        for name, value in attributes.items():
+            public_array = isinstance(value, np.ndarray) and not name.startswith("_")
+            vars(self)[name] = read_only(value) if public_array else value
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        self._set(**attributes)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        kind = type(self).__name__
+        raise AttributeError(f"{kind} is immutable; build a new one with another {name}")
+
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)
+
+
+def read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def floats(value: Any, argument: str) -> Floats:
+    """A private, finite copy."""
+    if hasattr(value, "toarray"):
+        size = 8 * value.shape[0] * value.shape[-1]
+        require_memory(size, f"{argument} as a dense matrix", "use fewer states")
+        value = value.toarray()
+    try:
+        if np.iscomplexobj(value):
+            raise TypeError("they are complex")
+        array: Floats = np.ma.filled(np.ma.array(value, float, copy=True, order="C"), np.nan)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{argument} must be real numbers, in rows of equal length ({error})"
+        ) from None
+    require(np.isfinite(array), array, argument, "every entry must be a finite number")
+    return np.asarray(array)
+
+
+def require(holds: NDArray[np.bool_], array: Floats, argument: str, rule: str) -> None:
+    """Name the first entry of `array` that breaks a rule."""
+    if not holds.all():
+        index = np.unravel_index(holds.argmin(), holds.shape)
+        raise ValueError(f"{_place(argument, index)} is {array[index]}, but {rule}")
+
+
+def require_shape(holds: bool, array: Floats, argument: str, expected: str) -> None:
+    if not holds:
+        raise ValueError(f"{argument} has shape {array.shape}, but must have shape {expected}")
+
+
+def probabilities(value: Any, argument: str) -> Floats:
+    array = floats(value, argument)
+    require(array >= 0, array, argument, "probabilities cannot be negative (nor logarithms)")
+    return array + 0.0  # -0.0 becomes 0.0
+
+
+def row_totals(rows: Floats, argument: str, names: Names | None = None, note: str = "") -> Floats:
+    """What to divide `rows` by so that each sums to 1. Only rounding may explain a difference."""
+    with np.errstate(over="ignore"):
+        totals: Floats = rows.sum(axis=-1, keepdims=True)
+    errors = np.abs(totals[..., 0] - 1)
+    wrong = np.array(errors > _SINGLE_PRECISION)
+    if wrong.any():
+        wrong[wrong] = errors[wrong] >= _rounding(rows[wrong])
+    if wrong.any():
+        index = np.unravel_index(wrong.argmax(), wrong.shape)
+        place = (*index[:-1], names[index[-1]]) if names and index else index
+        square = rows.ndim > 1 and rows.shape[-1] == rows.shape[-2]
+        transposed = square and np.allclose(rows.sum(axis=-2), 1, atol=_MOST_ROUNDING)
+        cure = "The columns do, so transpose it" if transposed else "Correct it or normalise it"
+        raise ValueError(
+            f"{_place(argument, place)}{note} sums to {totals[index][0]:.8g}, but must sum to 1. "
+            f"{cure}"
+        )
+    # Rows that are right already keep their bits, so that a model equals its own copy.
+    return np.where(errors[..., None] > rows.shape[-1] * np.finfo(float).eps, totals, 1.0)
+
+
+def _rounding(rows: Floats) -> Floats:
+    """How far from 1 each row's sum could be, if its entries were rounded as they appear."""
+    unit = np.zeros(len(rows))
+    for decimals in range(8, 1, -1):
+        typed = np.isclose(np.minimum(rows, 2).round(decimals), rows, rtol=1e-7, atol=0)
+        unit[typed.all(axis=1)] = 10.0**-decimals
+    bound: Floats = np.minimum(np.count_nonzero(rows, axis=1) * unit / 2, _MOST_ROUNDING)
+    return bound * (1 - 1e-4)
+
+
+def _place(argument: str, index: Sequence[Any]) -> str:
+    parts = (repr(plain(part)) for part in index)
+    return f"{argument}[{', '.join(parts)}]" if index else argument
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar as the Python one, which prints better."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def distinct(values: Iterable[Hashable], argument: str) -> Names:
+    if not isinstance(values, Iterable) or isinstance(values, set | frozenset):
+        raise ValueError(f"{argument} must be a list of names, in order; got {values!r}")
+    if isinstance(values, bytes):
+        values = values.decode("latin-1")
+    names, seen = tuple(map(plain, values)), set()
+    for name in names:
+        if not isinstance(name, Hashable):
+            raise ValueError(f"{argument} holds {name!r}, but a name must be text or a number")
+        if name in seen:
+            raise ValueError(f"{argument} holds {name!r} twice; give each its own name")
+        seen.add(name)
+    return names
+
+
+def labelled(value: Any) -> Any:
+    """A pandas series or frame whose rows have names, as a dict. Anything else as it is."""
+    if not hasattr(value, "iloc") or list(value.index) == list(range(len(value))):
+        return value
+    distinct(value.index, "the index")
+    return value.to_dict() if value.ndim == 1 else value.to_dict("index")
+
+
+def keys_within(rows: Iterable[Any]) -> Names:
+    """The keys of those rows that are dicts, in order of first appearance."""
+    return tuple({plain(key): None for row in rows if isinstance(row, Mapping) for key in row})
+
+
+def arranged(value: Any, argument: str, *axes: Names) -> Any:
+    """Dicts as nested lists in the order of each axis's names. What they leave out is zero."""
+    if not axes:
+        return value
+    names, inner = axes[0], axes[1:]
+    if not isinstance(value, Mapping):
+        nested = inner and isinstance(value, list | tuple)
+        return [arranged(row, argument, *inner) for row in value] if nested else value
+    if unknown := value.keys() - set(names):
+        key = next(key for key in value if key in unknown)
+        raise ValueError(f"{argument} names {key!r}, which is not among {listing(names)}")
+    absent: Any = {} if inner else 0.0
+    return [arranged(value.get(name, absent), argument, *inner) for name in names]
+
+
+def listing(names: Sequence[Any], most: int = 8) -> str:
+    shown = ", ".join(repr(plain(name)) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -1,0 +1,173 @@
+"""What inference returns. Rows are in the order of the input."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from forback.display import counted, table
+from forback.engine.arithmetic import Floats
+from forback.engine.problem import Integers
+from forback.parameters import Names, arranged, floats, labelled, listing, require_shape
+from forback.sequences import Sequences
+
+
+@dataclass(repr=False, eq=False)
+class Beliefs:
+    """The probability of each state at each step."""
+
+    probs: Floats
+    """(T, K): P(state t = k | steps up to t) if filtered, or given all steps if smoothed."""
+    log_likelihoods: Floats
+    """log p(observations) for each sequence."""
+    state_names: Names
+    _sequences: Sequences
+
+    @property
+    def log_likelihood(self) -> float:
+        return float(self.log_likelihoods.sum())
+
+    @cached_property
+    def states(self) -> Integers:
+        """(T,): the most probable state at each step. They need not form a possible path."""
+        return np.asarray(self.probs.argmax(axis=1))
+
+    @property
+    def labels(self) -> NDArray[Any]:
+        """`states` by name."""
+        return _labels(self.state_names, self.states)
+
+    def mean(self, values: ArrayLike | Mapping[Any, Any]) -> Floats:
+        """(T,) or (T, D): the least-squares estimate of something that is values[k] in state k."""
+        return expectation(self.probs, values, self.state_names)
+
+    def split(self) -> list[Floats]:
+        """`probs` for each sequence."""
+        return self._sequences.split(self.probs)
+
+    def to_frame(self) -> Any:
+        """A column for each state, in the input's data frame library and with its index."""
+        columns = dict(zip(self.state_names, self.probs.T, strict=True))
+        return make_frame(columns, self._sequences.library, self._sequences.index)
+
+    def __repr__(self) -> str:
+        heading = f"Beliefs: {_extent(self._sequences)}, log-likelihood {self.log_likelihood:.10g}"
+        index = self._sequences.index
+        rows = range(len(self.probs)) if index is None else index
+        return f"{heading}\n{table(rows, self.state_names, self.probs)}"
+
+
+class Segment(NamedTuple):
+    """Steps `start` up to but not including `stop`, counted within their sequence."""
+
+    start: int
+    stop: int
+    state: int
+    label: Hashable
+    sequence: Hashable
+    """The sequence's value of `by`, or else its number."""
+
+
+@dataclass(repr=False, eq=False)
+class Path:
+    """The most probable sequence of states."""
+
+    states: Integers
+    """(T,) state numbers."""
+    log_probs: Floats
+    """log p(path, observations) for each sequence."""
+    state_names: Names
+    _sequences: Sequences
+
+    @property
+    def log_prob(self) -> float:
+        return float(self.log_probs.sum())
+
+    @cached_property
+    def labels(self) -> NDArray[Any]:
+        """`states` by name."""
+        return _labels(self.state_names, self.states)
+
+    def segments(self) -> list[Segment]:
+        """The runs of one state, in order. None crosses from one sequence into the next."""
+        sequences = self._sequences
+        states = sequences.grouped(self.states)
+        begins = np.r_[True, states[1:] != states[:-1]]
+        begins[sequences.firsts] = True
+        starts = np.flatnonzero(begins)
+        owners = np.searchsorted(sequences.firsts, starts, "right") - 1
+        bounds = np.array([starts, np.r_[starts[1:], len(states)]]) - sequences.firsts[owners]
+        return [
+            Segment(start, stop, state, self.state_names[state], sequences.key(owner))
+            for start, stop, state, owner in np.vstack([bounds, states[starts], owners]).T.tolist()
+        ]
+
+    def split(self) -> list[Integers]:
+        """`states` for each sequence."""
+        return self._sequences.split(self.states)
+
+    def to_frame(self) -> Any:
+        """The columns `state` and `label`, in the input's data frame library and with its index."""
+        columns: dict[Hashable, Any] = {"state": self.states, "label": self.labels}
+        return make_frame(columns, self._sequences.library, self._sequences.index)
+
+    def __repr__(self) -> str:
+        first = listing(_labels(self.state_names, self.states[:12]).tolist(), most=12)
+        more = ", ..." if len(self.states) > 12 else ""
+        return (
+            f"Path: {_extent(self._sequences)}, log-probability {self.log_prob:.10g}\n{first}{more}"
+        )
+
+
+@dataclass(repr=False, eq=False)
+class Messages:
+    """The textbook's alpha and beta, as logarithms."""
+
+    log_forward: Floats
+    """(T, K): log p(steps up to t, state t = k)."""
+    log_backward: Floats
+    """(T, K): log p(steps after t, and the end if the model has one | state t = k)."""
+    log_scales: Floats
+    """(T,): log p(step t | earlier steps). The end is not among them."""
+    log_likelihood: float
+
+    def __repr__(self) -> str:
+        steps, states = self.log_forward.shape
+        return (
+            f"Messages: {counted(steps, 'step')}, {counted(states, 'state')}, "
+            f"log-likelihood {self.log_likelihood:.10g}"
+        )
+
+
+def expectation(probs: Floats, values: Any, names: Names) -> Floats:
+    values = labelled(values)
+    if isinstance(values, Mapping) and (absent := [name for name in names if name not in values]):
+        raise ValueError(f"values has no entry for {listing(absent)}")
+    by_state = floats(arranged(values, "values", names), "values")
+    fits = by_state.ndim in (1, 2) and len(by_state) == len(names)
+    require_shape(fits, by_state, "values", f"({len(names)},) or ({len(names)}, D), a row a state")
+    return probs @ by_state
+
+
+def make_frame(columns: dict[Hashable, Any], library: str | None, index: Any = None) -> Any:
+    import narwhals
+
+    library = library or ("polars" if find_spec("polars") and not find_spec("pandas") else "pandas")
+    if library == "pandas":
+        return narwhals.Implementation.PANDAS.to_native_namespace().DataFrame(columns, index)
+    named = {str(name): column for name, column in columns.items()}
+    return narwhals.from_dict(named, backend=library).to_native()  # type: ignore[arg-type]
+
+
+def _labels(names: Names, states: Integers) -> NDArray[Any]:
+    numbers = all(type(name) is int for name in names)
+    return np.asarray((np.array(names) if numbers else np.fromiter(names, object))[states])
+
+
+def _extent(sequences: Sequences) -> str:
+    steps, count = counted(int(sequences.lengths.sum()), "step"), len(sequences.lengths)
+    return steps if count == 1 else f"{steps} in {count:,} sequences"

@@ -1,0 +1,134 @@
+"""A model's hidden chain: its states' names and its start, transition and end probabilities."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from forback.engine.arithmetic import Floats
+from forback.parameters import (
+    Names,
+    arranged,
+    distinct,
+    keys_within,
+    listing,
+    probabilities,
+    require_shape,
+    row_totals,
+)
+
+
+def infer_names(start: Any, transitions: Any, emissions: Any, end: Any) -> Names | None:
+    """The states that the dicts among these arguments name, or None if there are no dicts."""
+    if isinstance(transitions, Mapping):
+        transitions = dict.fromkeys((*transitions, *keys_within(transitions.values())))
+    if getattr(emissions, "state_names", None):
+        emissions = dict.fromkeys(emissions.state_names)
+    given = [x for x in (start, transitions, emissions, end) if not isinstance(x, str | None)]
+    orders = [distinct(x, "states") for x in given if isinstance(x, Mapping)]
+    if not orders:
+        return None
+    names = max(orders, key=len)
+    # Dicts may leave out zeros, so the transitions have the last word on the count.
+    if isinstance(transitions, Mapping):
+        count = len(names)
+    else:
+        count = (probabilities(transitions, "transitions").shape or (0,))[-1]
+    if all(type(name) is int and 0 <= name < count for name in names):
+        return tuple(range(count))
+    if len(names) != count:
+        raise ValueError(
+            f"the dicts name {listing(names)}, but transitions has {count} states; "
+            "list them all, in order, as states=[...]"
+        )
+    for order in orders:
+        if len(orders) < len(given) and order != names and set(order) == set(names):
+            raise ValueError(
+                f"the dicts list the states in two orders, {listing(names)} and {listing(order)}; "
+                "say which one the arrays follow, as states=[...]"
+            )
+    return names
+
+
+def read_transitions(
+    transitions: Any, end: Any, names: Names | None
+) -> tuple[Floats, Floats | None, Names]:
+    """The checked transitions and end probabilities, and the names, numbers if there were none."""
+    if names is not None:
+        transitions = arranged(transitions, "transitions", names, names)
+        end = arranged(end, "end", names)
+    moves = probabilities(transitions, "transitions")
+    square = moves.ndim in (2, 3) and moves.shape[-1] == moves.shape[-2] > 0
+    require_shape(square, moves, "transitions", "(K, K), or (T - 1, K, K) with a matrix a step")
+    count = moves.shape[-1]
+    names = tuple(range(count)) if names is None else names
+    if len(names) != count:
+        raise ValueError(f"states has {len(names)} names, but transitions has {count} states")
+    if end is None:
+        moves /= row_totals(moves, "transitions", names)
+        return moves, None, names
+
+    stops = _vector(end, "end", count)
+    rows = np.concatenate([moves, np.broadcast_to(stops[:, None], (*moves.shape[:-1], 1))], -1)
+    totals = row_totals(rows, "transitions", names, note=" plus its end probability")
+    if moves.ndim == 2:
+        return moves / totals, stops / totals[:, 0], names
+    # Every step shares the end probabilities, so the moves alone make up for rounding.
+    moving = moves.sum(axis=-1, keepdims=True)
+    rounded = (totals != 1) & (moving > 0)
+    room = np.maximum(1 - stops[:, None], 0)
+    return moves * np.divide(room, moving, np.ones_like(moving), where=rounded), stops, names
+
+
+def read_start(start: Any, transitions: Floats, end: Floats | None, names: Names) -> Floats:
+    if not isinstance(start, str):
+        given = _vector(arranged(start, "start", names), "start", len(names))
+        return given / row_totals(given, "start")
+    if start != "stationary":
+        raise ValueError(f'start must be probabilities or "stationary"; got {start!r}')
+    if transitions.ndim == 3 or (end is not None and end.any()):
+        cause = "per-step transitions" if transitions.ndim == 3 else "end probabilities"
+        raise ValueError(f"start: a chain with {cause} is never stationary; give probabilities")
+    return stationary(transitions, names)
+
+
+def stationary(transitions: Floats, names: Names) -> Floats:
+    """The one distribution that the transitions leave unchanged."""
+    from scipy.sparse.csgraph import connected_components  # slow to import, and seldom needed
+
+    count, classes = connected_components(transitions > 0, connection="strong")
+    sources, targets = (classes[side] for side in np.nonzero(transitions))
+    closed = np.setdiff1d(np.arange(count), sources[sources != targets])
+    if len(closed) > 1:
+        first, second = (names[int(np.argmax(classes == label))] for label in closed[:2])
+        raise ValueError(
+            f"start: the chain has no single stationary distribution, as states {first!r} and "
+            f"{second!r} never reach each other; give probabilities"
+        )
+    recurrent = classes == closed[0]
+    distribution = np.zeros(len(transitions))
+    distribution[recurrent] = _reduce_states(transitions[np.ix_(recurrent, recurrent)])
+    return distribution
+
+
+def _reduce_states(matrix: Floats) -> Floats:
+    """Grassmann, Taksar and Heyman's method. It never subtracts, so rare moves keep digits."""
+    count = len(matrix)
+    leaving = np.ones(count)
+    for k in range(count - 1, 0, -1):
+        matrix[k, :k] += matrix[k, k + 1 :] @ matrix[k + 1 :, :k]
+        matrix[:k, k] += matrix[:k, k + 1 :] @ matrix[k + 1 :, k]
+        leaving[k] = matrix[k, :k].sum()
+        matrix[k, :k] /= leaving[k]
+    weights = np.ones(count)
+    for k in range(1, count):
+        weights[k] = weights[:k] @ matrix[:k, k]
+        weights[:k] *= leaving[k]
+        weights[: k + 1] /= weights[: k + 1].sum()
+    return weights
+
+
+def _vector(value: Any, argument: str, count: int) -> Floats:
+    vector = probabilities(value, argument)
+    require_shape(vector.shape == (count,), vector, argument, f"({count},), an entry a state")
+    return vector

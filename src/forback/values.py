@@ -1,0 +1,95 @@
+"""One sequence's observations, in whatever container, as a NumPy array."""
+
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forback.parameters import plain
+
+Text = str | bytes | bytearray
+
+
+class ObservationError(ValueError):
+    """A model cannot use one of the observations. The caller adds where the row is in its input."""
+
+    def __init__(self, row: int, column: int | None, value: Any, rule: str) -> None:
+        super().__init__(row, column, plain(value), rule)
+
+
+def require_observations(holds: NDArray[np.bool_], values: NDArray[Any], rule: str) -> None:
+    """Raise for the first of the (T, D) `values` that breaks a rule."""
+    if not holds.all():
+        row, column = map(int, np.unravel_index(holds.argmin(), holds.shape))
+        raise ObservationError(row, column, values[row, column], rule)
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, and the values such as `pandas.NA` that answer a comparison with themselves."""
+    differs = value != value
+    if isinstance(differs, bool | np.bool_):
+        return bool(differs) or value is None
+    return differs is value
+
+
+def as_array(x: Any) -> NDArray[Any]:
+    """`x` without a copy where possible. Masked entries and nulls become NaN or None."""
+    if isinstance(x, np.ma.MaskedArray):
+        if not np.ma.is_masked(x):
+            return np.asarray(x)
+        return np.where(x.mask, np.nan if x.dtype.kind in "biuf" else None, x.data)  # type: ignore[arg-type]
+    if isinstance(x, Text):
+        if not isinstance(x, str):
+            return np.frombuffer(x, "S1")
+        if x.isascii():
+            return np.frombuffer(x.encode(), "S1")
+        return np.frombuffer(x.encode("utf-32-le", "surrogatepass"), "<U1")
+    if isinstance(x, list | tuple):
+        return _from_list(x)
+    if not isinstance(x, np.ndarray) and (table := as_table(x)) is not None:
+        return np.asarray(table.to_numpy())
+    return np.asarray(x)
+
+
+def as_table(x: Any) -> Any:
+    """A data frame or series of any library, wrapped by Narwhals. None for anything else."""
+    if isinstance(x, np.ndarray | list | tuple | Text):
+        return None
+    import narwhals  # only those who pass frames pay for this import
+
+    table = narwhals.from_native(x, allow_series=True, pass_through=True)
+    if isinstance(table, narwhals.LazyFrame):
+        return table.collect()
+    return table if isinstance(table, narwhals.DataFrame | narwhals.Series) else None
+
+
+def _from_list(items: Any) -> NDArray[Any]:
+    kinds = set(map(type, items))
+    if np.ma.MaskedArray in kinds:
+        items = [as_array(item) for item in items]
+    try:
+        array = np.array(items, object if kinds & {str, bytes, type(np.ma.masked)} else None)
+    except ValueError:
+        raise ValueError("x has rows of different lengths; every step needs every column") from None
+    # NumPy would turn the NaN or the numbers beside some text into text.
+    return np.array(items, object) if array.dtype.kind in "SU" else array
+
+
+def as_numbers(values: NDArray[Any]) -> NDArray[Any]:
+    """(T, D) `values` in a type that kernels read, with NaN for what is missing."""
+    kind, size = values.dtype.kind, values.dtype.itemsize
+    if values.dtype.isnative and (kind == "i" or (kind == "u" and size < 8) or kind == "f"):
+        return values if kind != "f" or size in (4, 8) else values.astype(float)
+    if kind in "biuf":
+        return values.astype(np.uint8 if kind == "b" else float)
+    if kind != "O":
+        raise ObservationError(0, 0, values[0, 0], "the model needs real numbers")
+    if not set(map(type, values.flat)) <= {float, int, bool, type(None)}:
+        values = np.where(np.vectorize(is_missing)(values), np.nan, values)
+        require_observations(np.vectorize(_is_real)(values), values, "the model needs real numbers")
+    return values.astype(float)
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, Number | np.bool_) and not isinstance(value, complex)
