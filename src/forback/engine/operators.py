@@ -121,7 +121,9 @@ class Transitions:
     @cached_property
     def step_cost(self) -> float:
         """Roughly the nanoseconds that a step of a lone sequence takes."""
-        return 15 + 3 * self.states + min(self.states * self.states / 16, int(self.allowed.sum()) / 2)
+        return (
+            15 + 3 * self.states + min(self.states * self.states / 16, int(self.allowed.sum()) / 2)
+        )
 
     def table(self, number: type[Number]) -> Numbers:
         """The matrices as numbers, one a row. Column j * K + i is the move from i to j."""

@@ -12,7 +12,7 @@ from forback.engine.pieces import CACHED_VALUES, Pieces, make_tasks
 from forback.engine.problem import Integers, Problem
 
 SEAM_TOLERANCE = 1e-13
-"""Messages this close in Hilbert's metric count as equal. No later step can widen the gap."""
+"""Messages this close in every state count as equal. No later step can widen the gap."""
 
 _MOST_VALUES = 1 << 22  # state-steps in one group; it bounds the scratch memory of a thread
 _FEWEST_PIECES = 2 * WIDTH  # a constant, as results must not depend on the number of threads
@@ -48,17 +48,18 @@ def make_plan(problem: Problem) -> Plan:
     warm_up = _time_to_forget(problem, first_try, patience=min(longest // 16, roomy // 8))
     transfers = chain.states * total / longest <= _MOST_TRANSFER_WORK
     if warm_up is None and not transfers:
-        return Plan(*_cut(problem, roomy))
+        return Plan(*cut(problem, roomy))
     length = min(max(cached, _PIECE_IN_WARM_UPS * (warm_up or 0), _SHORTEST_PIECE), roomy)
     count = _FEWEST_PIECES * math.ceil(total / (_FEWEST_PIECES * length))
     # Each further sequence may round its share of the pieces up.
     length = math.ceil(total / max(count - len(lengths) + 1, count // 2))
-    return Plan(*_cut(problem, min(max(length, _SHORTEST_PIECE), roomy)), warm_up, transfers)
+    return Plan(*cut(problem, min(max(length, _SHORTEST_PIECE), roomy)), warm_up, transfers)
 
 
-def _cut(problem: Problem, most: int) -> tuple[Pieces, Integers | None]:
+def cut(problem: Problem, most: int) -> tuple[Pieces, Integers | None]:
     """Cut each sequence into equal pieces of at most `most` rows."""
-    counts = -(-problem.lengths // most)
+    # A seam must not be a sequence's last row, whose evidence includes the end.
+    counts = np.clip(problem.lengths // 2, 1, -(-problem.lengths // most))
     heads = np.cumsum(counts) - counts
     sequence = np.repeat(np.arange(len(counts)), counts)
     place = np.arange(len(sequence)) - heads[sequence]
@@ -97,10 +98,9 @@ def _time_to_forget(problem: Problem, steps: int, patience: int) -> int | None:
 
 
 def distances(problem: Problem, first: Numbers, second: Numbers) -> Floats:
-    """Hilbert's distance between messages, row by row: how far their ratio is from constant."""
+    """The largest relative difference between two messages' weights, row by row."""
     with np.errstate(invalid="ignore"):
         ratios = problem.exact.log_ratios(first, second)
-        # NaN marks states that both rule out, and a message that rules out every state. That
-        # means an impossible sequence, about which there is nothing more to learn.
-        gaps: Floats = np.fmax(np.fmax.reduce(ratios, axis=1) - np.fmin.reduce(ratios, axis=1), 0)
+    # NaN marks the states that both rule out.
+    gaps: Floats = np.fmax.reduce(np.abs(ratios), axis=1, initial=0)
     return gaps

@@ -111,21 +111,28 @@ class Seams:
         self.flow.entries[pieces] = self.flow.exits[pieces - self.onward, :-1]
 
     def _disagreeing(self, pieces: Integers) -> Integers:
+        problem, entries = self.problem, self.flow.entries
         offered = self.flow.exits[pieces - self.onward, :-1]
-        return pieces[distances(self.problem, self.flow.entries[pieces], offered) > SEAM_TOLERANCE]
+        pieces = pieces[distances(problem, entries[pieces], offered) > SEAM_TOLERANCE]
+        if not len(pieces):
+            return pieces
+        # Past a message that rules out every state, there is nothing more to learn.
+        nothing = problem.exact.array(np.zeros(problem.chain.states))
+        return pieces[distances(problem, entries[pieces - self.onward], nothing) > 0]
 
 
 @kernel
 def _chain(matrices: Numbers, feeders: Integers, onward: int, entries: Numbers) -> None:
+    """Set each following piece's entry to the exit that a sweep of its feeder would give."""
     states = len(matrices)
     for piece in feeders:
         following, total = entries[piece + onward], zero(entries[piece, 0])
         for j in range(states):
             following[j] = zero(total)
-            for i in range(states):
-                following[j] += (
-                    entries[piece, i] * matrices[i, piece, states] * matrices[i, piece, j]
-                )
-            total += following[j]
+        for i in range(states):
+            weight = entries[piece, i] * matrices[i, piece, states]
+            total += weight
+            for j in range(states):
+                following[j] += weight * matrices[i, piece, j]
         for j in range(states):
             following[j] = tidy(following[j] * reciprocal(total))
