@@ -1,0 +1,1 @@
+"""Time forback beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,66 @@
+"""Print forback's time beside hmmlearn's, dynamax's and deeptime's, in nanoseconds a step."""
+
+import argparse
+import itertools
+import math
+from statistics import geometric_mean
+
+from benchmarks import cells, startup, workloads
+
+_STATES = {"ordinary": [2, 3, 8, 16, 50, 256, 1024], "hard": [3, 8, 16, 50]}
+_KINDS = {"ordinary": workloads.ORDINARY, "hard": workloads.HARD}
+_PRODUCTS = {"smooth": 2, "log_likelihood": 1, "viterbi": 1}  # vector-matrix products a step
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    for name, choices in [
+        ("parts", ("startup", *_KINDS)),
+        ("kinds", workloads.ORDINARY + workloads.HARD),
+        ("shapes", workloads.SHAPES),
+        ("verbs", cells.VERBS),
+    ]:
+        parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
+    parser.add_argument("--states", nargs="+", type=int)
+    parser.add_argument("--steps", type=int, help="rows of data in each cell")
+    options = parser.parse_args()
+    rate = cells.matrix_multiply_rate()
+    print(f"matrix multiply: {rate:.0f} GFLOP/s")
+    if "startup" in options.parts:
+        startup.report()
+    for part in _KINDS:
+        if part in options.parts:
+            _report(part, options, rate)
+
+
+def _report(part, options, rate):
+    names = "forback", *cells.PEERS[: None if part == "hard" else -1]
+    print(f"\n{part:<44}", *(f"{name:>12}" for name in names), "  ratio  of matmul")
+    kinds = [kind for kind in _KINDS[part] if kind in options.kinds]
+    ratios = {verb: [] for verb in options.verbs}
+    for states, kind, shape in itertools.product(
+        options.states or _STATES[part], kinds, options.shapes
+    ):
+        work = workloads.make(kind, states, shape, options.steps)
+        for verb in options.verbs:
+            cell = cells.measure(work, verb, hard=part == "hard")
+            ratios[verb].append(cell.ratio)
+            times = (
+                "wrong" if t is None else f"{t:,.1f}" for t in (cell.ours, *cell.peers.values())
+            )
+            share = 2 * _PRODUCTS[verb] * states**2 / cell.ours / rate
+            print(
+                f"K={states:<5} {kind:<15} {shape:<5} {verb:<14}",
+                *(f"{time:>12}" for time in times),
+                f"{cell.ratio:6.1f}x",
+                f"{share:9.0%}" if states >= 256 else "",
+                flush=True,
+            )
+    ratios["all"] = list(itertools.chain(*ratios.values()))
+    for verb, found in ratios.items():
+        if found := [ratio for ratio in found if not math.isnan(ratio)]:
+            print(f"{verb}: least {min(found):.1f}x, geometric mean {geometric_mean(found):.1f}x")
+
+
+if __name__ == "__main__":
+    main()
