@@ -11,7 +11,7 @@ from benchmarks import peers
 
 VERBS = "smooth", "log_likelihood", "viterbi"
 PEERS = "hmmlearn", "dynamax", "deeptime", "hmmlearn_log"
-_ROUNDS = 3
+_ROUNDS = 2
 _MOST_SCALAR_WORK = 100_000_000  # T * K * K
 
 
@@ -45,7 +45,7 @@ def measure(work, verb, hard=False):
     return Cell(best["forback"], {name: best.get(name) for name in (PEERS if hard else PEERS[:-1])})
 
 
-def quickest(call, seconds=0.1):
+def quickest(call, seconds=0.06):
     """The shortest of as many calls as fit in `seconds`, and at least one."""
     best, deadline = math.inf, time.perf_counter() + seconds
     with warnings.catch_warnings(action="ignore"):
