@@ -1,6 +1,7 @@
 """The states and the observations that follow a sequence."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 from forback.display import counted, table
 from forback.emissions import Categorical, Emissions
 from forback.engine.arithmetic import Floats
-from forback.parameters import Names, floats, require
+from forback.parameters import ByState, Names, floats, require
 from forback.results import expectation, make_frame
 from forback.sequences import Sequences
 
@@ -27,7 +28,7 @@ class Forecast:
     _emissions: Emissions | None
     _sequences: Sequences
 
-    def mean(self, values: ArrayLike | Mapping[Any, Any] | None = None) -> Floats:
+    def mean(self, values: ByState | None = None) -> Floats:
         """(steps,) or (steps, D): the expected observation, or the expected values[state]."""
         values = self._family().mean() if values is None else values
         return expectation(self.probs, values, self.state_names)
@@ -41,7 +42,9 @@ class Forecast:
         require((levels > 0) & (levels < 1), levels, "q", "it must lie strictly between 0 and 1")
         weights = self.probs.reshape(-1, len(self.state_names))
         found = np.array([_bisect(family, weights, level) for level in levels.flat])
-        columns = (family.columns,) if family.columns > 1 else ()
+        columns: tuple[int, ...] = (family.columns,) if family.columns > 1 else ()
+        with suppress(NotImplementedError):  # one column may come as (K,) or as (K, 1)
+            columns = np.shape(family.mean())[1:]
         return found.reshape(*levels.shape, *self.probs.shape[:-1], *columns)
 
     @property
@@ -52,9 +55,14 @@ class Forecast:
         return self.probs @ family.probs
 
     def to_frame(self) -> Any:
-        """A column for each state, and a row for each step of each sequence."""
+        """A column for each state. With several sequences, `sequence` and `step` come first."""
+        columns: dict[Hashable, Any] = {}
+        if self.probs.ndim == 3:
+            count, steps, _ = self.probs.shape
+            columns["sequence"] = [self._sequences.key(i // steps) for i in range(count * steps)]
+            columns["step"] = np.tile(np.arange(1, steps + 1), count)
         rows = self.probs.reshape(-1, len(self.state_names))
-        columns: dict[Hashable, Any] = dict(zip(self.state_names, rows.T, strict=True))
+        columns.update(zip(self.state_names, rows.T, strict=True))
         return make_frame(columns, self._sequences.library)
 
     def _family(self) -> Emissions:
@@ -76,7 +84,8 @@ def _bisect(family: Emissions, weights: Floats, level: float) -> Floats:
     for bit in range(63, -1, -1):
         trial = below | np.uint64(1 << bit)
         with np.errstate(all="ignore"):
-            reached = (family.cdf(_double(trial)) * weights[:, None]).sum(axis=-1)
+            shares = np.reshape(family.cdf(_double(trial)), (*trial.shape, weights.shape[1]))
+        reached = (shares * weights[:, None]).sum(axis=-1)
         # A sum of probabilities may fall short of the level by rounding alone.
         below = np.where(reached < level * (1 - 1e-14), trial, below)
     return _double(below + np.uint64(1)) + 0.0

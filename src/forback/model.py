@@ -62,8 +62,8 @@ class HMM(Immutable):
     ) -> None:
         if emissions is not None and not isinstance(emissions, Emissions):
             raise TypeError(
-                f"emissions is a {type(emissions).__name__}, but must be a family such as "
-                "Categorical(probs) or Gaussian(means, variances), or a subclass of Emissions"
+                f"emissions has type {type(emissions).__name__}, but must be a family such as "
+                "Categorical(probs) or Gaussian(means, variances), or another Emissions object"
             )
         start, transitions, end = labelled(start), labelled(transitions), labelled(end)
         if states is None:
@@ -90,7 +90,7 @@ class HMM(Immutable):
     def log_likelihood(
         self, x: Any, *, lengths: Any = None, by: Any = None, per_sequence: bool = False
     ) -> float | Floats:
-        """log p(x), or one for each sequence. It is -inf for an impossible sequence."""
+        """log p(x), or one for each sequence in order of first appearance. -inf if impossible."""
         totals = self._query(x, lengths, by).log_likelihoods()
         return totals if per_sequence else float(totals.sum())
 
@@ -148,7 +148,9 @@ class HMM(Immutable):
         probs, totals = inference.beliefs(replace(future, open_ended=True, resume=following), False)
         if totals.min() == -np.inf:
             key = query.sequences.key(int(totals.argmin()))
-            raise ValueError(f"sequence {key!r} is certain to end before {steps} more steps")
+            raise ValueError(
+                f"sequence {key!r} is certain to end before {counted(steps, 'more step')}"
+            )
         shape = (count, steps, -1) if query.sequences.several else (steps, -1)
         return Forecast(probs.reshape(shape), self.states, self.emissions, query.sequences)
 
@@ -160,8 +162,10 @@ class HMM(Immutable):
         With end probabilities, each sequence is drawn given that it has exactly its length.
         Without emissions, the observations are None.
         """
-        sequences = read_lengths([_count(n, "n")] if lengths is None else lengths)
-        total, rng = int(sequences.lengths.sum()), np.random.default_rng(seed)
+        if lengths is None:
+            require_memory(8 * _count(n, "n"), "the sample", "ask for fewer steps")
+        sequences = read_lengths([n] if lengths is None else lengths)
+        total, rng = int(sequences.lengths.sum()), _generator(seed)
         if n is not None and n != total:
             raise ValueError(f"lengths add up to {total:,}, but n is {n!r}; leave n out")
         numbers = 2 + self._family.columns + (0 if self.end is None else 2 * len(self.states))
@@ -184,7 +188,7 @@ class HMM(Immutable):
         """(n, T) paths drawn from P(states | x), by forward filtering and backward sampling."""
         n = _count(n, "n")
         query = self._query(x, lengths, by, n + 2 * len(self.states))
-        paths, _ = query.ask(inference.random_paths, n, np.random.default_rng(seed))
+        paths, _ = query.ask(inference.random_paths, n, _generator(seed))
         return query.sequences.restored(paths, axis=1)
 
     def _query(self, x: Any, lengths: Any, by: Any, numbers: int = 0, ahead: int = 0) -> Query:
@@ -222,6 +226,15 @@ def _rebuild(start: Floats, transitions: Floats, emissions: Any, end: Any, state
 def _without_evidence(chain: Chain, lengths: Integers) -> Problem:
     nothing = np.broadcast_to(0.0, (lengths.sum(), chain.states))
     return Problem(chain, nothing, None, lengths.cumsum() - lengths, lengths)
+
+
+def _generator(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"seed must be a whole number from 0 up, a NumPy Generator or None; got {seed!r}"
+        ) from None
 
 
 def _count(value: Any, argument: str) -> int:

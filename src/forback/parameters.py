@@ -4,12 +4,13 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from forback.engine.arithmetic import Floats
 from forback.engine.memory import require_memory
 
 Names = tuple[Hashable, ...]
+ByState = ArrayLike | Mapping[Any, Any]
 Array = TypeVar("Array", bound=NDArray[Any])
 
 _SINGLE_PRECISION = 1e-6  # what a float32 softmax leaves
@@ -43,6 +44,8 @@ def read_only(array: Array) -> Array:
 
 def floats(value: Any, argument: str) -> Floats:
     """A private, finite copy."""
+    if value is None:
+        raise ValueError(f"{argument} is None, but must be numbers")
     if hasattr(value, "toarray"):
         size = 8 * value.shape[0] * value.shape[-1]
         require_memory(size, f"{argument} as a dense matrix", "use fewer states")
@@ -51,7 +54,7 @@ def floats(value: Any, argument: str) -> Floats:
         if np.iscomplexobj(value):
             raise TypeError("they are complex")
         array: Floats = np.ma.filled(np.ma.array(value, float, copy=True, order="C"), np.nan)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(
             f"{argument} must be real numbers, in rows of equal length ({error})"
         ) from None
@@ -101,12 +104,13 @@ def row_totals(rows: Floats, argument: str, names: Names | None = None, note: st
 
 def _rounding(rows: Floats) -> Floats:
     """How far from 1 each row's sum could be, if its entries were rounded as they appear."""
-    unit = np.zeros(len(rows))
-    for decimals in range(8, 1, -1):
-        typed = np.isclose(np.minimum(rows, 2).round(decimals), rows, rtol=1e-7, atol=0)
-        unit[typed.all(axis=1)] = 10.0**-decimals
-    bound: Floats = np.minimum(np.count_nonzero(rows, axis=1) * unit / 2, _MOST_ROUNDING)
-    return bound * (1 - 1e-4)
+    rows, bound = np.minimum(rows, 2), np.zeros(len(rows))
+    leading = 10 ** np.floor(np.log10(np.maximum(rows, 1e-200)))
+    for digits in range(2, 9):
+        for unit in 10.0**-digits, leading * 10.0**-digits:  # decimals, or significant figures
+            typed = np.isclose((rows / unit).round() * unit, rows, rtol=1e-7, atol=1e-30)
+            bound = np.maximum(bound, typed.all(axis=1) * ((rows > 0) * unit).sum(axis=1) / 2)
+    return np.minimum(bound, _MOST_ROUNDING) * (1 - 1e-4)
 
 
 def _place(argument: str, index: Sequence[Any]) -> str:
@@ -116,7 +120,8 @@ def _place(argument: str, index: Sequence[Any]) -> str:
 
 def plain(value: Any) -> Any:
     """A NumPy scalar as the Python one, which prints better."""
-    return value.item() if isinstance(value, np.generic) else value
+    # A date in nanoseconds would become an integer.
+    return value.item() if isinstance(value, np.generic) and value.dtype.kind not in "mM" else value
 
 
 def distinct(values: Iterable[Hashable], argument: str) -> Names:
@@ -135,11 +140,36 @@ def distinct(values: Iterable[Hashable], argument: str) -> Names:
 
 
 def labelled(value: Any) -> Any:
-    """A pandas series or frame whose rows have names, as a dict. Anything else as it is."""
-    if not hasattr(value, "iloc") or list(value.index) == list(range(len(value))):
+    """pandas series and frames whose rows have names, as dicts. Anything else as it is."""
+    if isinstance(value, Mapping) and any(map(_has_names, value.values())):
+        return dict(zip(value, map(_as_dict, value.values()), strict=True))
+    if isinstance(value, list | tuple) and any(map(_has_names, value)):
+        return list(map(_as_dict, value))
+    return _as_dict(value) if _has_names(value) else value
+
+
+def _has_names(value: Any) -> bool:
+    return hasattr(value, "iloc") and list(value.index) != list(range(len(value)))
+
+
+def _as_dict(value: Any) -> Any:
+    if not hasattr(value, "iloc"):
         return value
     distinct(value.index, "the index")
     return value.to_dict() if value.ndim == 1 else value.to_dict("index")
+
+
+def by_state(value: Any, argument: str, names: Names | None = None) -> tuple[Floats, Names | None]:
+    """A row of numbers for each state, and the names: those given, or else those of the rows."""
+    if _has_names(value):
+        value = dict(zip(distinct(value.index, "the index"), value.to_numpy(), strict=True))
+    if isinstance(value, Mapping):
+        names = distinct(value, argument) if names is None else names
+        rows = arranged(value, argument, names)
+        if absent := [name for name in names if name not in value]:
+            raise ValueError(f"{argument} has no entry for {listing(absent)}")
+        value = rows
+    return floats(value, argument), names
 
 
 def keys_within(rows: Iterable[Any]) -> Names:

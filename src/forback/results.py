@@ -1,18 +1,18 @@
 """What inference returns. Rows are in the order of the input."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from forback.display import counted, table
 from forback.engine.arithmetic import Floats
 from forback.engine.problem import Integers
-from forback.parameters import Names, arranged, floats, labelled, listing, require_shape
+from forback.parameters import ByState, Names, by_state, listing, require_shape
 from forback.sequences import Sequences
 
 
@@ -23,7 +23,7 @@ class Beliefs:
     probs: Floats
     """(T, K): P(state t = k | steps up to t) if filtered, or given all steps if smoothed."""
     log_likelihoods: Floats
-    """log p(observations) for each sequence."""
+    """log p(observations) for each sequence, in order of first appearance."""
     state_names: Names
     _sequences: Sequences
 
@@ -41,7 +41,7 @@ class Beliefs:
         """`states` by name."""
         return _labels(self.state_names, self.states)
 
-    def mean(self, values: ArrayLike | Mapping[Any, Any]) -> Floats:
+    def mean(self, values: ByState) -> Floats:
         """(T,) or (T, D): the least-squares estimate of something that is values[k] in state k."""
         return expectation(self.probs, values, self.state_names)
 
@@ -144,13 +144,10 @@ class Messages:
 
 
 def expectation(probs: Floats, values: Any, names: Names) -> Floats:
-    values = labelled(values)
-    if isinstance(values, Mapping) and (absent := [name for name in names if name not in values]):
-        raise ValueError(f"values has no entry for {listing(absent)}")
-    by_state = floats(arranged(values, "values", names), "values")
-    fits = by_state.ndim in (1, 2) and len(by_state) == len(names)
-    require_shape(fits, by_state, "values", f"({len(names)},) or ({len(names)}, D), a row a state")
-    return probs @ by_state
+    rows, _ = by_state(values, "values", names)
+    fits = rows.ndim in (1, 2) and len(rows) == len(names)
+    require_shape(fits, rows, "values", f"({len(names)},) or ({len(names)}, D), a row a state")
+    return probs @ rows
 
 
 def make_frame(columns: dict[Hashable, Any], library: str | None, index: Any = None) -> Any:
@@ -159,12 +156,20 @@ def make_frame(columns: dict[Hashable, Any], library: str | None, index: Any = N
     library = library or ("polars" if find_spec("polars") and not find_spec("pandas") else "pandas")
     if library == "pandas":
         return narwhals.Implementation.PANDAS.to_native_namespace().DataFrame(columns, index)
-    named = {str(name): column for name, column in columns.items()}
+    named = {str(name): _of_one_type(column) for name, column in columns.items()}
     return narwhals.from_dict(named, backend=library).to_native()  # type: ignore[arg-type]
 
 
+def _of_one_type(column: Any) -> Any:
+    """Names that are tuples or of mixed types become text, as only pandas can hold them."""
+    if isinstance(column, np.ndarray) and column.dtype != object:
+        return column
+    kinds = set(map(type, column))
+    return list(map(str, column)) if len(kinds) > 1 or tuple in kinds else column
+
+
 def _labels(names: Names, states: Integers) -> NDArray[Any]:
-    numbers = all(type(name) is int for name in names)
+    numbers = set(map(type, names)) in ({int}, {float}, {bool})
     return np.asarray((np.array(names) if numbers else np.fromiter(names, object))[states])
 
 

@@ -1,6 +1,6 @@
 """Find the sequences in what a caller passes, and put results back in the caller's order."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, ValuesView
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from forback.display import counted
 from forback.engine.problem import Integers
 from forback.parameters import Names, listing, plain
-from forback.values import ObservationError, Text, as_array, as_table, is_missing
+from forback.values import ObservationError, Text, as_array, as_objects, as_table, is_missing
 
 _ROW_ZERO = np.zeros(1, np.int64)
 
@@ -80,15 +80,21 @@ def read(x: Any, lengths: Any, by: Any, expected: Format) -> tuple[NDArray[Any],
     if type(x) is not np.ndarray:
         if isinstance(x, Mapping | set | frozenset):
             raise ValueError(f"x is a {type(x).__name__}; pass an array, a list or a data frame")
-        if (table := as_table(x)) is None and isinstance(x, Iterator | Sequence):
+        if (table := as_table(x)) is None and isinstance(x, Iterator | Sequence | ValuesView):
             x = x if isinstance(x, Text | memoryview) else list(x)
         elif table is not None:
             x, by = _take_columns(table, by, expected)
     divided = lengths is not None or by is not None
     if _is_nested(x, expected, divided):
         if divided:
-            raise ValueError("x is already a list of sequences, so leave out lengths and by")
-        return _join(x, expected)
+            raise ValueError(
+                "x is already a list of sequences, so leave out lengths and by. "
+                "If they are padded, pass [steps[:n] for steps, n in zip(x, lengths)]"
+            )
+        values, sequences = _join(x, expected)
+        if table is not None:
+            sequences.library, _ = _origin(table)
+        return values, sequences
 
     values = _rows(as_array(x), expected, "x")
     sequences = _grouped_by(by, len(values)) if by is not None else _cut(lengths, len(values))
@@ -98,7 +104,7 @@ def read(x: Any, lengths: Any, by: Any, expected: Format) -> tuple[NDArray[Any],
 
 
 def read_lengths(lengths: Any) -> Sequences:
-    counts = as_array(list(lengths) if isinstance(lengths, Iterator) else lengths)
+    counts = as_array(list(lengths) if isinstance(lengths, Iterator) else lengths, "lengths")
     if counts.ndim != 1 or counts.dtype.kind not in "iuf" or not len(counts):
         raise ValueError("lengths must be a list of whole numbers, one for each sequence")
     usable = (counts >= 1) & (counts < 2**62 // len(counts)) & (counts == np.floor(counts))
@@ -158,7 +164,8 @@ def _is_nested(x: Any, expected: Format, divided: bool) -> bool:
         return False
     if isinstance(x[0], Text):
         words = (isinstance(item, Text) and len(item) != 1 for item in x)
-        return expected.letters and not divided and isinstance(x, list) and any(words)
+        # A column is seldom a list of strings, and often too long to search.
+        return expected.letters and not divided and (any if isinstance(x, list) else all)(words)
     depth = _depth(x[0])
     if depth != 1 or expected.columns > 1 or expected.states is not None:
         return depth > 1
@@ -174,7 +181,7 @@ def _is_nested(x: Any, expected: Format, divided: bool) -> bool:
 
 def _depth(item: Any) -> int:
     if isinstance(item, list | tuple | range):
-        return 2 if len(item) and _is_container(item[0]) else 1
+        return 2 if _is_container(next((row for row in item if row is not None), None)) else 1
     return len(getattr(item, "shape", ()))
 
 
@@ -188,10 +195,10 @@ def _join(items: Any, expected: Format) -> tuple[NDArray[Any], Sequences]:
         values = as_array(items).reshape(-1, expected.columns)
         return values, read_lengths(np.full(len(items), items.shape[1]))
     tables = [as_table(item) for item in items]
-    parts = []
+    parts, order = [], getattr(tables[0], "columns", ())
     for i, (item, table) in enumerate(zip(items, tables, strict=True)):
-        item = item if table is None else _take_columns(table, None, expected)[0]
-        parts.append(_rows(as_array(item), expected, f"x[{i}]"))
+        item = item if table is None else _take_columns(table, None, expected, order)[0]
+        parts.append(_rows(as_array(item, f"x[{i}]"), expected, f"x[{i}]"))
     sequences = read_lengths([len(part) for part in parts])
     if all(table is not None for table in tables):
         libraries, indexes = zip(*map(_origin, tables), strict=True)
@@ -200,7 +207,7 @@ def _join(items: Any, expected: Format) -> tuple[NDArray[Any], Sequences]:
             sequences.index = indexes[0].append(list(indexes[1:]))
     kinds = {part.dtype.kind for part in parts}
     alike = len(kinds) == 1 or kinds <= set("biuf")
-    return np.concatenate(parts, dtype=None if alike else object), sequences
+    return np.concatenate(parts if alike else list(map(as_objects, parts))), sequences
 
 
 def _origin(table: Any) -> tuple[str, Any]:
@@ -208,15 +215,20 @@ def _origin(table: Any) -> tuple[str, Any]:
     return table.implementation.value, index
 
 
-def _take_columns(table: Any, by: Any, expected: Format) -> tuple[NDArray[Any], Any]:
-    """The observations in a frame or series, and the keys if `by` names columns of it."""
+def _take_columns(
+    table: Any, by: Any, expected: Format, order: Sequence[Hashable] = ()
+) -> tuple[NDArray[Any], Any]:
+    """The observations in a frame or series, and the keys if `by` names columns of it.
+
+    Columns that are named as the states, or as those in `order`, are matched by name.
+    """
     if not hasattr(table, "columns"):
         return as_array(table.to_numpy()), by
     columns = list(table.columns)
     names = by if isinstance(by, list | tuple) else [by] if np.isscalar(by) else []
     if names and all(isinstance(name, Hashable) and name in columns for name in names):
         keys = [table.get_column(name).to_numpy() for name in names]
-        by = keys[0] if len(keys) == 1 else np.stack(keys, axis=1, dtype=object)
+        by = keys[0] if len(keys) == 1 else np.stack(list(map(as_objects, keys)), axis=1)
         columns = [column for column in columns if column not in names]
     elif names and (np.isscalar(by) or len(names) != len(table)):
         raise ValueError(f"by={by!r} is not among the columns of x: {listing(columns)}")
@@ -225,19 +237,19 @@ def _take_columns(table: Any, by: Any, expected: Format) -> tuple[NDArray[Any], 
             f"x has {counted(len(columns), 'column')} of observations ({listing(columns)}), but "
             f"the model takes {expected.columns}; select the right ones"
         )
-    if expected.states is not None and set(columns) == set(expected.states):
-        columns = list(expected.states)
+    for wanted in order, expected.states or ():
+        columns = list(wanted) if set(wanted) == set(columns) else columns
     parts = [table.get_column(column).to_numpy() for column in columns]
     if len(parts) == 1:
         return as_array(parts[0]), by
     numeric = all(part.dtype.kind in "biuf" for part in parts)
-    return np.stack(parts, dtype=None if numeric else object).T, by
+    return np.stack(parts if numeric else list(map(as_objects, parts))).T, by
 
 
 def _grouped_by(by: Any, rows: int) -> Sequences:
     if np.isscalar(by) or not isinstance(by, Iterable):
         raise ValueError(f"by={by!r} names a column, but x is not a data frame")
-    keys = as_array(by)
+    keys = as_array(by, "by")
     if keys.ndim not in (1, 2) or len(keys) != rows:
         raise ValueError(f"by has shape {keys.shape}, but needs a key for each of {rows:,} rows")
     keys = keys.reshape(rows, -1)
@@ -246,7 +258,8 @@ def _grouped_by(by: Any, rows: int) -> Sequences:
     except TypeError:  # pandas.NA cannot be compared
         starts = np.arange(rows)
     numbers: dict[Any, int] = {}
-    runs = np.array([numbers.setdefault(tuple(key), len(numbers)) for key in keys[starts].tolist()])
+    heads = as_objects(keys[starts]).tolist()
+    runs = np.array([numbers.setdefault(tuple(key), len(numbers)) for key in heads])
     for key, number in numbers.items():
         if any(map(is_missing, key)):
             row = starts[np.argmax(runs == number)]

@@ -22,6 +22,10 @@ def infer_names(start: Any, transitions: Any, emissions: Any, end: Any) -> Names
     """The states that the dicts among these arguments name, or None if there are no dicts."""
     if isinstance(transitions, Mapping):
         transitions = dict.fromkeys((*transitions, *keys_within(transitions.values())))
+    elif isinstance(transitions, list | tuple) and (keys := keys_within(transitions)):
+        if not set(keys) <= set(range(len(transitions))):
+            raise ValueError("transitions names its columns but not its rows; add states=[...]")
+        return tuple(range(len(transitions)))
     if getattr(emissions, "state_names", None):
         emissions = dict.fromkeys(emissions.state_names)
     given = [x for x in (start, transitions, emissions, end) if not isinstance(x, str | None)]

@@ -1,6 +1,7 @@
 """One sequence's observations, in whatever container, as a NumPy array."""
 
-from numbers import Number
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def is_missing(value: Any) -> bool:
     return differs is value
 
 
-def as_array(x: Any) -> NDArray[Any]:
+def as_array(x: Any, name: str = "x") -> NDArray[Any]:
     """`x` without a copy where possible. Masked entries and nulls become NaN or None."""
     if isinstance(x, np.ma.MaskedArray):
         if not np.ma.is_masked(x):
@@ -45,11 +46,19 @@ def as_array(x: Any) -> NDArray[Any]:
         if x.isascii():
             return np.frombuffer(x.encode(), "S1")
         return np.frombuffer(x.encode("utf-32-le", "surrogatepass"), "<U1")
-    if isinstance(x, list | tuple):
-        return _from_list(x)
     if not isinstance(x, np.ndarray) and (table := as_table(x)) is not None:
         return np.asarray(table.to_numpy())
-    return np.asarray(x)
+    try:
+        return _from_list(x) if isinstance(x, list | tuple) else np.asarray(x)
+    except ValueError:
+        raise ValueError(f"{name} has rows of different lengths; give each every column") from None
+
+
+def as_objects(values: NDArray[Any]) -> NDArray[Any]:
+    """Like `astype(object)`, which would turn dates in nanoseconds into integers."""
+    if values.dtype.kind not in "mM":
+        return values.astype(object, copy=False)
+    return np.fromiter(values.flat, object).reshape(values.shape)
 
 
 def as_table(x: Any) -> Any:
@@ -68,10 +77,10 @@ def _from_list(items: Any) -> NDArray[Any]:
     kinds = set(map(type, items))
     if np.ma.MaskedArray in kinds:
         items = [as_array(item) for item in items]
-    try:
-        array = np.array(items, object if kinds & {str, bytes, type(np.ma.masked)} else None)
-    except ValueError:
-        raise ValueError("x has rows of different lengths; every step needs every column") from None
+    if type(None) in kinds and kinds & {list, tuple, np.ndarray}:  # None for a whole row
+        gap = np.full(np.shape(next(item for item in items if item is not None)), None)
+        items = [gap if item is None else item for item in items]
+    array = np.array(items, object if kinds & {str, bytes, type(np.ma.masked)} else None)
     # NumPy would turn the NaN or the numbers beside some text into text.
     return np.array(items, object) if array.dtype.kind in "SU" else array
 
@@ -92,4 +101,4 @@ def as_numbers(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def _is_real(value: Any) -> bool:
-    return isinstance(value, Number | np.bool_) and not isinstance(value, complex)
+    return isinstance(value, Real | Decimal | np.bool_) and not isinstance(value, np.timedelta64)

@@ -3,16 +3,20 @@
 from collections.abc import Hashable
 from itertools import repeat
 from numbers import Real
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from forback.engine.compiling import kernel
 from forback.parameters import Names, distinct, listing
-from forback.values import ObservationError, as_numbers, is_missing
+from forback.values import ObservationError, as_numbers, as_objects, is_missing
 
 _UNKNOWN, _MISSING = -2, -1
+
+
+def is_letter(symbol: Any) -> TypeGuard[str | bytes]:
+    return isinstance(symbol, str | bytes) and len(symbol) == 1
 
 
 class Alphabet:
@@ -22,19 +26,25 @@ class Alphabet:
         distinct((*symbols, *missing), "symbols, with missing,")
         if any(map(is_missing, symbols)):
             raise ValueError("symbols holds None or NaN, which mark missing values; rename it")
+        if any(isinstance(symbol, tuple) for symbol in symbols):
+            raise ValueError("symbols holds a tuple, which x would read as a sequence; use text")
         codes = {symbol: code for code, symbol in enumerate(symbols)}
         codes |= dict.fromkeys(missing, _MISSING)
-        letters = {
-            ord(s): c for s, c in codes.items() if isinstance(s, str | bytes) and len(s) == 1
-        }
-        self.letters = all(isinstance(s, str | bytes) and len(s) == 1 for s in symbols)
+        letters = {ord(s): code for s, code in codes.items() if is_letter(s)}
+        if "" in codes:
+            letters[0] = codes[""]  # as NumPy stores it
+        words = (marker for marker in missing if isinstance(marker, str))
+        self.letters = all(map(is_letter, (*symbols, *words)))
         """Whether a string can spell a sequence."""
         self._letter_codes = np.full(max(letters, default=0) + 2, _UNKNOWN, np.int32)
         self._letter_codes[list(letters)] = list(letters.values())
         self._small = len(symbols) < 128
 
-        # Unless some symbol is a number, a number stands for the symbol in that place.
-        if not any(isinstance(symbol, Real) for symbol in symbols):
+        # A number stands for the symbol that spells it or, if symbols are names, for a place.
+        numerals = [s for s in symbols if isinstance(s, str) and s.isdecimal()]
+        if len(numerals) == len(symbols) and all(s == str(int(s)) for s in numerals):
+            codes = {int(numeral): codes[numeral] for numeral in numerals} | codes
+        elif not any(isinstance(symbol, Real) for symbol in symbols):
             codes = {code: code for code in range(len(symbols))} | codes
         numbers = {s: code for s, code in codes.items() if isinstance(s, Real)}
         self._numbers_are_codes = numbers == {code: code for code in range(len(symbols))}
@@ -68,7 +78,7 @@ class Alphabet:
         return codes[:, None]
 
     def _look_up(self, column: NDArray[Any]) -> NDArray[Any]:
-        values = column.tolist()
+        values = as_objects(column).tolist()
         try:
             codes = np.fromiter(map(self._codes.get, values, repeat(_UNKNOWN)), np.int32)
         except TypeError:

@@ -1,6 +1,7 @@
 """What a model needs from an emission family."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from forback.engine.arithmetic import Floats, Numbers
 from forback.engine.evidence import from_rows, to_rows
 from forback.engine.lanes import Lanes
 from forback.engine.problem import Integers
-from forback.parameters import Immutable, Names
+from forback.parameters import Immutable, Names, by_state
 from forback.sequences import Format, read
 from forback.values import ObservationError, as_numbers, require_observations
 
@@ -91,6 +92,13 @@ class Family(Emissions, Immutable):
     state_names: Names | None = None
     """The states, if the parameters came by name."""
 
+    def __init_subclass__(cls) -> None:
+        if "log_likelihoods" in vars(cls) and "score" not in vars(cls):
+            raise TypeError(
+                f"models would ignore {cls.__name__}.log_likelihoods, as a built-in family has its "
+                "own kernel. Subclass Emissions, and call the built-in family from there"
+            )
+
     @abstractmethod
     def score(self, x: Numbers, out: Numbers) -> None: ...
 
@@ -100,6 +108,10 @@ class Family(Emissions, Immutable):
     @abstractmethod
     def parameter_table(self) -> tuple[list[str], Floats]:
         """Headings, and a row of parameters for each state, to print."""
+
+    @abstractmethod
+    def rebuilt(self, rows: Callable[[Floats], Any]) -> "Family":
+        """The same family with `rows(parameter)` in place of each parameter."""
 
     def log_likelihoods(self, x: Any) -> Floats:
         values, sequences = read(x, None, None, self.format)
@@ -113,6 +125,10 @@ class Family(Emissions, Immutable):
         return logs
 
     def for_states(self, names: Names) -> Emissions:
+        if self.state_names not in (None, names):
+            places = {name: k for k, name in enumerate(self.state_names or ())}
+            order = by_state(places, "emissions", names)[0].astype(int)
+            return self.rebuilt(lambda rows: dict(zip(names, rows[order], strict=True)))
         if self.n_states != len(names):
             raise ValueError(
                 f"emissions has parameters for {self.n_states} states, but transitions has "

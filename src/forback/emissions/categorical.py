@@ -1,14 +1,14 @@
 """Symbols from a finite alphabet."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Set
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from forback.emissions.alphabet import Alphabet
-from forback.emissions.base import Emissions, Family
+from forback.emissions.alphabet import Alphabet, is_letter
+from forback.emissions.base import Family
 from forback.engine.arithmetic import Floats, Numbers
 from forback.engine.compiling import kernel
 from forback.engine.problem import Integers
@@ -32,8 +32,8 @@ from forback.values import require_observations
 class Categorical(Family):
     """`Categorical(probs, symbols)`: probs[k, m] = P(symbols[m] | state k).
 
-    `probs` may be a dict of dicts, by state and then by symbol. The symbols default to 0, 1, ...
-    Those listed in `missing`, such as "N" in DNA, carry no evidence.
+    `probs` may be a dict of dicts or a data frame, by state and then by symbol. The symbols default
+    to 0, 1, ... Those listed in `missing`, such as "N" in DNA, carry no evidence.
     """
 
     probs: Floats
@@ -51,6 +51,8 @@ class Categorical(Family):
     ) -> None:
         names = None if symbols is None else distinct(symbols, "symbols")
         probs, states = labelled(probs), None
+        if (columns := list(getattr(probs, "columns", ()))) != list(range(len(columns))):
+            probs = [dict(zip(columns, row, strict=True)) for row in probs.to_numpy()]
         if isinstance(probs, Mapping):
             states, probs = distinct(probs, "probs"), list(probs.values())
         if isinstance(probs, list | tuple) and (names := names or keys_within(probs) or None):
@@ -62,7 +64,9 @@ class Categorical(Family):
         names = tuple(range(count)) if names is None else names
         if len(names) != count:
             raise ValueError(f"symbols has {len(names)} entries, but probs has {count} columns")
-        gaps = distinct(missing, "missing")
+        if isinstance(missing, str) and not (missing and all(map(is_letter, names))):
+            missing = [missing]  # a word, rather than a string of letters
+        gaps = distinct(list(missing) if isinstance(missing, Set) else missing, "missing")
         logs = np.full((count + 2, len(table)), np.inf)  # then a missing and an unknown symbol
         with np.errstate(divide="ignore"):
             logs[:count], logs[count] = np.log(table.T), 0
@@ -73,14 +77,8 @@ class Categorical(Family):
     def format(self) -> Format:
         return Format(1, self._alphabet.letters)
 
-    def for_states(self, names: Names) -> Emissions:
-        if self.state_names is None or self.state_names == names:
-            return super().for_states(names)
-        rows = dict(zip(self.state_names, self.probs, strict=True))
-        arranged(rows, "emissions", names)
-        if absent := [name for name in names if name not in rows]:
-            raise ValueError(f"emissions has no probabilities for {listing(absent)}")
-        return Categorical({name: rows[name] for name in names}, self.symbols, missing=self.missing)
+    def rebuilt(self, rows: Callable[[Floats], Any]) -> Family:
+        return Categorical(rows(self.probs), self.symbols, missing=self.missing)
 
     def encode(self, values: NDArray[Any]) -> NDArray[Any]:
         return self._alphabet.encode(values)
@@ -112,7 +110,8 @@ class Categorical(Family):
         return [str(symbol) for symbol in self.symbols], self.probs
 
     def __repr__(self) -> str:
-        return f"{self._repr('probs')[:-1]}, symbols=[{listing(self.symbols)}])"
+        missing = f", missing=[{listing(self.missing)}]" if self.missing else ""
+        return f"{self._repr('probs')[:-1]}, symbols=[{listing(self.symbols)}]{missing})"
 
 
 @kernel

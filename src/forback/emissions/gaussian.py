@@ -1,10 +1,11 @@
 """Normal observations, in one column or several."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from forback.emissions.base import Family
 from forback.engine.arithmetic import Floats, Numbers
@@ -13,7 +14,7 @@ from forback.engine.evidence import from_rows, to_rows
 from forback.engine.lanes import Lanes
 from forback.engine.problem import Integers
 from forback.engine.tracing import any_lane, is_finite, is_nan, minimum, spread, store, where
-from forback.parameters import floats, require, require_shape
+from forback.parameters import ByState, by_state, require, require_shape
 from forback.values import require_observations
 
 _LOG_ROOT_2_PI = math.log(2 * math.pi) / 2
@@ -23,6 +24,7 @@ class Gaussian(Family):
     """`Gaussian(means, variances)` for independent columns, each (K,) or (K, D).
 
     `Gaussian(means, covariances=...)` takes (K, D, D) matrices. Missing columns are integrated out.
+    Each parameter may be a dict by state.
     """
 
     means: Floats
@@ -34,32 +36,38 @@ class Gaussian(Family):
 
     def __init__(
         self,
-        means: ArrayLike,
-        variances: ArrayLike | None = None,
+        means: ByState,
+        variances: ByState | None = None,
         *,
-        covariances: ArrayLike | None = None,
+        covariances: ByState | None = None,
     ) -> None:
         if (variances is None) == (covariances is None):
             raise ValueError("Gaussian takes either variances or covariances, and not both")
-        centres, matrices = floats(means, "means"), None
+        (centres, names), matrices = by_state(means, "means"), None
         require_shape(
             centres.ndim in (1, 2) and centres.size > 0, centres, "means", "(K,) or (K, D)"
         )
         states, columns = len(centres), centres.size // len(centres)
         if covariances is None:
-            spreads = floats(variances, "variances")
+            spreads, names = by_state(variances, "variances", names)
             expected = f"{centres.shape}, like means; pass full matrices as covariances="
             require_shape(spreads.shape == centres.shape, spreads, "variances", expected)
             require(spreads > 0, spreads, "variances", "a variance must be positive")
             scales = np.sqrt(spreads).reshape(states, columns)
             whitening, log_heights = math.sqrt(0.5) / scales, -np.log(scales) - _LOG_ROOT_2_PI
         else:
-            matrices = _checked_covariances(covariances, states, columns)
+            given, names = by_state(covariances, "covariances", names)
+            matrices = _checked_covariances(given, states, columns)
             spreads = matrices.diagonal(axis1=1, axis2=2).reshape(centres.shape)
             whitening, log_heights = _whiten(matrices)
-        self._set(means=centres, variances=spreads, covariances=matrices)
+        self._set(means=centres, variances=spreads, covariances=matrices, state_names=names)
         self._set(n_states=states, columns=columns, _centres=centres.reshape(states, columns))
         self._set(_whitening=whitening, _log_heights=log_heights)
+
+    def rebuilt(self, rows: Callable[[Floats], Any]) -> Family:
+        if self.covariances is None:
+            return Gaussian(rows(self.means), rows(self.variances))
+        return Gaussian(rows(self.means), covariances=rows(self.covariances))
 
     def score(self, x: Numbers, out: Numbers) -> None:
         if self.covariances is None:
@@ -116,8 +124,8 @@ class Gaussian(Family):
         return self._repr("means", "variances" if self.covariances is None else "covariances")
 
 
-def _checked_covariances(covariances: ArrayLike, states: int, columns: int) -> Floats:
-    matrices, shape = floats(covariances, "covariances"), (states, columns, columns)
+def _checked_covariances(matrices: Floats, states: int, columns: int) -> Floats:
+    shape = (states, columns, columns)
     require_shape(matrices.shape == shape, matrices, "covariances", f"{shape}, a matrix a state")
     scales = np.sqrt(np.abs(matrices.diagonal(axis1=1, axis2=2)))
     symmetric = np.abs(matrices - matrices.mT) <= 1e-6 * scales[:, :, None] * scales[:, None]

@@ -1,10 +1,11 @@
 """Counts, in one column or several independent ones."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from forback.emissions.base import Family
 from forback.engine.arithmetic import Floats, Numbers, log_of
@@ -22,27 +23,30 @@ from forback.engine.tracing import (
     to_index,
     where,
 )
-from forback.parameters import floats, require, require_shape
+from forback.parameters import ByState, by_state, require, require_shape
 from forback.values import require_observations
 
 _LOG_FACTORIALS = np.array([[math.lgamma(count + 1)] for count in range(1024)])
 
 
 class Poisson(Family):
-    """`Poisson(rates)`, with the mean count of each state as (K,) or (K, D)."""
+    """`Poisson(rates)`, with the mean count of each state as (K,), (K, D) or a dict by state."""
 
     rates: Floats
     _rates: Floats
     _log_rates: Floats
 
-    def __init__(self, rates: ArrayLike) -> None:
-        means = floats(rates, "rates")
+    def __init__(self, rates: ByState) -> None:
+        means, names = by_state(rates, "rates")
         require_shape(means.ndim in (1, 2) and means.size > 0, means, "rates", "(K,) or (K, D)")
         require(means >= 0, means, "rates", "a rate cannot be negative")
         table = means.reshape(len(means), -1)
         self._set(rates=means, n_states=len(means), columns=table.shape[1], _rates=table)
         with np.errstate(divide="ignore"):
-            self._set(_log_rates=np.log(table))
+            self._set(_log_rates=np.log(table), state_names=names)
+
+    def rebuilt(self, rows: Callable[[Floats], Any]) -> Family:
+        return Poisson(rows(self.rates))
 
     def score(self, x: Numbers, out: Numbers) -> None:
         _score(x, self._rates, self._log_rates, _LOG_FACTORIALS, out)
@@ -79,7 +83,8 @@ def _score(x: Numbers, rates: Floats, log_rates: Floats, factorials: Floats, out
             store(out[t, k], spread(0.0, x[t, 0]))
         for d in range(x.shape[1]):
             count = load(x[t, d])
-            usable, large = is_whole(count) & (count >= 0), count >= len(factorials)
+            usable = is_whole(count) & (count >= 0) & (count < math.inf)
+            large = count >= len(factorials)
             log_factorial = take(factorials, clip(to_index(count), len(factorials)), 0)
             for k in range(len(rates)):
                 term = where(count > 0, count * log_rates[k, d], 0.0) - rates[k, d] - log_factorial
