@@ -1,10 +1,12 @@
-"""The three kinds of number that every recursion runs on.
+"""The kinds of number that every recursion runs on.
 
 Each stands for a non-negative weight and has its own `+` and `*`:
 
 - `Scaled` is a plain double. It is the fastest, and sweeps certify that its range sufficed.
 - `Wide` keeps an exponent beside each mantissa, so it cannot underflow.
 - `MaxPlus` is a logarithm whose sum keeps the larger term, which turns forward into Viterbi.
+
+`RaisedScaled` and `RaisedMaxPlus` give upper bounds, which count only once they are proved tight.
 """
 
 from __future__ import annotations
@@ -24,6 +26,8 @@ from forback.engine.tracing import traced
 FAINT = 1e-100
 """Three factors above this multiply without underflow; see docs/numerics.md."""
 
+_RAISED_TO = FAINT * FAINT
+_LEAST_OVERLAP = 1e-60  # what raising adds to a posterior is then far below FAINT
 _SMALLEST_NORMAL = 2.0**-1022
 
 Floats = NDArray[np.float64]
@@ -79,6 +83,17 @@ class Number(Packet, ABC):
 
     def endangered(self, doubt_zeros: Lanes) -> Any:
         """Whether the weight is so small that underflow may have harmed it, or soon could."""
+        return self._never()
+
+    def inflated(self) -> Any:
+        """Whether the weight may owe a noticeable part to having been raised."""
+        return self._never()
+
+    def distance(self, other: Self) -> Lanes:
+        """|log(self / other)| for exact numbers; NaN if both are zero."""
+        raise NotImplementedError
+
+    def _never(self) -> Any:
         return self.split()[0].full(0) > 0
 
     def constant(self, value: int) -> Self:
@@ -171,12 +186,8 @@ class Wide(Number):
         mantissa, carry = split_float(self.mantissa)
         return type(self)(mantissa, self.exponent + carry)
 
-    @staticmethod
-    def log_ratios(first: Numbers, second: Numbers) -> Floats:
-        """log(first / second), NaN where both are zero."""
-        powers = first["exponent"] - second["exponent"]
-        ratios: Floats = np.log(first["mantissa"] / second["mantissa"]) + LOG_2 * powers
-        return ratios[..., 0]
+    def distance(self, other: Self) -> Lanes:
+        return abs(Wide(self.mantissa / other.mantissa, self.exponent - other.exponent).log())
 
 
 @dataclass
@@ -197,6 +208,9 @@ class MaxPlus(Number):
     def log(self) -> Lanes:
         return self.score
 
+    def exact(self) -> MaxPlus:
+        return MaxPlus(self.score)
+
     def __add__(self, other: Self) -> Self:
         return type(self)(maximum(self.score, other.score))
 
@@ -206,12 +220,45 @@ class MaxPlus(Number):
     def reciprocal(self) -> Self:
         return type(self)(_negated(self.score))
 
-    @staticmethod
-    def log_ratios(first: Numbers, second: Numbers) -> Floats:
-        """log(first / second), NaN where both are zero, less what rounding alone explains."""
-        ratios = first["score"] - second["score"]
-        rounding = np.abs(ratios) < 2.0**-50 * np.abs(first["score"])
-        return np.where(rounding, 0.0, ratios)[..., 0]
+    def distance(self, other: Self) -> Lanes:
+        gap = abs(self.score - other.score)
+        beyond_rounding: Lanes = where(gap < 2.0**-50 * abs(self.score), 0.0, gap)
+        return beyond_rounding
+
+
+class RaisedScaled(Scaled):
+    """Raises each state of a message to a least weight, and never leaves the range of a double."""
+
+    parts = ("raised_value",)
+
+    def tidy(self) -> Self:
+        return type(self)(maximum(self.value, _RAISED_TO))
+
+    @classmethod
+    def from_exact(cls, number: Wide) -> Self:
+        return super().from_exact(number).tidy()
+
+    def probability(self) -> Lanes:
+        resolved: Lanes = where(self.value < FAINT, 0.0, self.value)
+        return resolved
+
+    def endangered(self, doubt_zeros: Lanes) -> Any:
+        return self._never()
+
+    def inflated(self) -> Any:
+        """To be asked of the overlap between a step's forward and backward messages."""
+        return ~(self.value > _LEAST_OVERLAP)
+
+
+class RaisedMaxPlus(MaxPlus):
+    parts = ("raised_score",)
+
+    def tidy(self) -> Self:
+        return type(self)(maximum(self.score, math.log(_RAISED_TO)))
+
+    def inflated(self) -> Any:
+        """To be asked of the forward score of a state on the path."""
+        return self.score <= math.log(_RAISED_TO)
 
 
 def _negated(logarithm: Lanes) -> Any:
@@ -231,6 +278,8 @@ exact = traced(lambda number: number.exact())
 from_exact = traced(lambda number, like: like.from_exact(number))
 tidy = traced(lambda number: number.tidy())
 endangered = traced(lambda number, doubt_zeros: number.endangered(doubt_zeros))
+inflated = traced(lambda number: number.inflated())
+distance = traced(lambda number, other: number.distance(other))
 
 
 @traced

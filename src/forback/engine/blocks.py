@@ -8,9 +8,9 @@ import numpy as np
 
 from forback.engine.arithmetic import Floats, Number, Numbers
 from forback.engine.evidence import InvalidEvidenceError, gather, weigh, weigh_ends
-from forback.engine.lanes import Lanes
+from forback.engine.lanes import WIDTH, Lanes
 from forback.engine.memory import Scratch
-from forback.engine.operators import MOST_PADDING
+from forback.engine.operators import MOST_PADDING, Operator, Small
 from forback.engine.pieces import Task
 from forback.engine.problem import Problem
 from forback.engine.sweep import sweep
@@ -19,7 +19,7 @@ from forback.engine.threads import run_all
 Result = TypeVar("Result")
 
 NO_FLOATS: Floats = np.empty((0, 1))
-_STRIP_VALUES = 1024
+_FLOATS = Lanes.dtype(WIDTH)
 
 
 @dataclass(slots=True)
@@ -43,14 +43,13 @@ class Block:
         self.problem, self.scratch = problem, scratch
         self.groups, self.steps, self.width = task
         self.states = states = problem.chain.states
-        floats = Lanes.dtype(self.width)
-        self.peaks = scratch.array((self.steps,), floats)
-        self._strip = scratch.array((states + _STRIP_VALUES // self.width,), floats)
-        self._logs = scratch.array((self.steps, states), floats)
+        self.peaks = scratch.array((self.steps,), Lanes.dtype(self.width))
+        packets = self.steps * self.width // WIDTH
+        self._logs = scratch.array((packets, states), _FLOATS)
         if problem.score is None:
             gather(problem.data, self.groups, self._logs)
         else:
-            observed = scratch.array((self.steps, problem.data.shape[1]), floats)
+            observed = scratch.array((packets, problem.data.shape[1]), _FLOATS)
             gather(problem.data, self.groups, observed)
             problem.score(observed, self._logs)
 
@@ -58,10 +57,10 @@ class Block:
         """Turn the log-likelihoods into evidence of this kind."""
         self.number, self.dtype = number, number.dtype(self.width)
         self.work = self.scratch.array((3, self.states + MOST_PADDING), self.dtype)
-        self.evidence = self.scratch.array((self.steps, self.states), self.dtype)
+        spare_rows = WIDTH // self.states + 1  # the last run of states reads past its row
+        self.evidence = self.scratch.array((self.steps + spare_rows, self.states), self.dtype)
         self.no_messages = self.evidence[:0]
-        flat = self.evidence.ravel()
-        invalid, faint = weigh(self._logs, flat, self.peaks, self._strip)
+        invalid, faint = weigh(self._logs, self.evidence, self.peaks)
         if invalid:
             raise InvalidEvidenceError
         self._faint = faint or self.problem.chain.transitions.has_faint_weight
@@ -71,20 +70,24 @@ class Block:
 
     def messages(self, flow: Flow) -> Numbers:
         """Sweep, and keep the message at every step."""
-        messages = self.scratch.array((self.steps, self.states), self.dtype)
-        self._sweep(flow, messages)
+        operator = self._operator(flow)
+        padding = 0 if self.width > 1 or type(operator) is Small else -self.states % WIDTH
+        messages = self.scratch.array((self.steps, self.states + padding), self.dtype)
+        self._sweep(operator, flow, messages)
         return messages
 
     def carry(self, *flows: Flow) -> None:
         """Sweep for the exits and likelihoods alone."""
         for flow in flows:
-            self._sweep(flow, self.no_messages)
+            self._sweep(self._operator(flow), flow, self.no_messages)
 
     def arrivals(self) -> Numbers:
         return self.problem.chain.transitions.table(self.number)
 
-    def _sweep(self, flow: Flow, messages: Numbers) -> None:
-        operator = self.problem.chain.transitions.operator(self.number, self.width, flow.backward)
+    def _operator(self, flow: Flow) -> Operator:
+        return self.problem.chain.transitions.operator(self.number, self.width, flow.backward)
+
+    def _sweep(self, operator: Operator, flow: Flow, messages: Numbers) -> None:
         if not sweep(
             operator,
             flow.backward,

@@ -13,11 +13,14 @@ from forback.engine.tracing import (
     any_lane,
     clip,
     is_nan,
-    load,
     maximum,
     minimum,
+    run_length,
+    run_offsets,
     spread,
     store,
+    store_down,
+    store_run,
     take,
     where,
 )
@@ -29,44 +32,39 @@ class InvalidEvidenceError(ValueError):
 
 @kernel
 def gather(data: NDArray[Any], groups: Groups, out: Numbers) -> None:
-    """Copy each lane's rows of `data` as floats. A lane that has ended repeats its last row."""
+    """Copy each lane's rows of `data` as floats. A lane that has ended repeats its last row.
+
+    A piece that runs alone fills the lanes with its consecutive steps.
+    """
     for group in groups:
-        last = group.first + group.span - 1
-        for step in range(group.steps):
-            rows = clip(minimum(group.first + step, last), len(data))
+        stride, last = run_length(out[0, 0], group.first), group.first + group.span - 1
+        firsts = group.first + run_offsets(out[0, 0], group.first)
+        for step in range(0, group.steps, stride):
+            t, rows = (group.at + step) // stride, clip(minimum(firsts + step, last), len(data))
             for column in range(data.shape[1]):
-                store(out[group.at + step, column], take(data, rows, column) * 1.0)
+                store(out[t, column], take(data, rows, column) * 1.0)
 
 
 @kernel
-def weigh(logs: Numbers, evidence: Numbers, peaks: Numbers, strip: Numbers) -> tuple[bool, bool]:
-    """Fill `peaks` and the flat `evidence`. Return whether any of it is invalid, and is faint.
+def weigh(logs: Numbers, evidence: Numbers, peaks: Numbers) -> tuple[bool, bool]:
+    """Fill `evidence` and `peaks`. Return whether any of it is invalid, and is faint.
 
     A row that is all NaN is missing, and weighs every state alike.
     """
-    states = len(evidence) // len(peaks)
-    invalid = faint = spread(False, peaks[0])
-    strip_steps = len(strip) // states
-    for first in range(0, len(peaks), strip_steps):
-        steps = minimum(strip_steps, len(peaks) - first)
-        for step in range(steps):
-            t, at = first + step, step * states
-            peak, gaps = spread(-math.inf, peaks[0]), spread(0.0, peaks[0])
-            for k in range(states):
-                value = load(logs[t, k])
-                store(strip[at + k], value)
-                peak = maximum(value, peak)
-                gaps += where(is_nan(value), 1.0, 0.0)
-            invalid |= (peak == math.inf) | ((gaps > 0) & (gaps < states))
-            peak = where(peak > -math.inf, peak, 0.0)
-            store(peaks[t], peak)
-            for k in range(states):
-                store(strip[at + k], where(gaps > 0, 0.0, strip[at + k] - peak))
-        # One flat loop, so that it is vectorised for a single lane too.
-        out = evidence[first * states : (first + steps) * states]
-        for i in range(len(out)):
-            out[i] = exp(strip[i], out[i])
-            faint |= is_faint(strip[i])
+    states, stride = logs.shape[1], run_length(logs[0, 0], peaks[0])
+    invalid = faint = spread(False, logs[0, 0])
+    for t in range(len(logs)):
+        peak, gaps = spread(-math.inf, faint), spread(0.0, faint)
+        for k in range(states):
+            peak = maximum(logs[t, k], peak)
+            gaps += where(is_nan(logs[t, k]), 1.0, 0.0)
+        invalid |= (peak == math.inf) | ((gaps > 0) & (gaps < states))
+        peak = where(peak > -math.inf, peak, 0.0)
+        store_run(peaks[t * stride], peak)
+        for k in range(states):
+            relative = where(gaps > 0, 0.0, logs[t, k] - peak)
+            store_down(evidence, t * stride, k, exp(relative, evidence[0, 0]))
+            faint |= is_faint(relative)
     return any_lane(invalid), any_lane(faint)
 
 

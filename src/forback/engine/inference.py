@@ -3,6 +3,7 @@
 Where that is -inf, the sequence's other results mean nothing.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -15,14 +16,41 @@ from forback.engine.lanes import WIDTH
 from forback.engine.pairs import STRIP, count_pairs, tiles_of, write_pairs
 from forback.engine.paths import trace_best, trace_random
 from forback.engine.pieces import index_dtype
+from forback.engine.planning import needs_cutting
 from forback.engine.posteriors import restore_scales, write_logs, write_probs
-from forback.engine.problem import MAX_PRODUCT, WIDE_ONLY, Integers, Problem
+from forback.engine.problem import (
+    MAX_PRODUCT,
+    RAISED_MAX_PRODUCT,
+    RAISED_SUM_PRODUCT,
+    WIDE_ONLY,
+    Arithmetic,
+    Integers,
+    Problem,
+)
 from forback.engine.solving import Solver
 from forback.engine.threads import run_all
 
 
 def log_likelihoods(problem: Problem) -> Floats:
-    return Solver(problem).run()
+    totals = _by_bounds(_write_beliefs, problem, RAISED_SUM_PRODUCT, True, NO_FLOATS)
+    return Solver(problem).run() if totals is None else totals
+
+
+def _by_bounds(
+    solve: Callable[..., tuple[Floats, list[bool]]],
+    problem: Problem,
+    raised: Arithmetic,
+    *options: Any,
+) -> Floats | None:
+    """Solve a long one-way chain in raised numbers. None unless every task proves them tight.
+
+    The weights of states that such a chain has left dwindle for ever, so it never forgets and
+    cannot be cut. Raised to a least weight, they are soon the same whatever came before.
+    """
+    if not (problem.chain.transitions.is_one_way and needs_cutting(problem)):
+        return None
+    totals, tight = solve(replace(problem, arithmetic=raised), *options)
+    return totals if all(tight) else None
 
 
 def predict(problem: Problem) -> tuple[Numbers, Floats]:
@@ -35,14 +63,23 @@ def predict(problem: Problem) -> tuple[Numbers, Floats]:
 def beliefs(problem: Problem, smoothed: bool, dtype: Any = float) -> tuple[NDArray[Any], Floats]:
     """(T, K) smoothed or filtered probabilities."""
     out = np.empty((len(problem.data), problem.chain.states), dtype)
+    totals = (
+        _by_bounds(_write_beliefs, problem, RAISED_SUM_PRODUCT, True, out) if smoothed else None
+    )
+    return out, _write_beliefs(problem, smoothed, out)[0] if totals is None else totals
+
+
+def _write_beliefs(
+    problem: Problem, smoothed: bool, out: NDArray[Any]
+) -> tuple[Floats, list[bool]]:
     solver = Solver(problem, both_ways=smoothed)
 
-    def job(block: Block) -> None:
+    def job(block: Block) -> Any:
         forward = block.messages(solver.forward)
         backward = block.messages(solver.backward) if smoothed else block.no_messages
-        write_probs(block.groups, block.evidence, forward, backward, out, block.work)
+        return write_probs(block.groups, block.evidence, forward, backward, out, block.work)
 
-    return out, solver.run(job)
+    return solver.run(job), solver.results
 
 
 def log_messages(problem: Problem, backward: bool) -> tuple[tuple[Floats, Floats], Floats]:
@@ -105,16 +142,21 @@ def pair_probs(problem: Problem, per_step: bool) -> tuple[Floats, Floats]:
 def best_path(problem: Problem) -> tuple[Integers, Floats]:
     """The Viterbi path. Its log-probabilities take the place of the log-likelihoods."""
     path = np.empty((len(problem.data), 1), np.int64)
-    solver = Solver(replace(problem, arithmetic=MAX_PRODUCT), both_ways=True)
-    entries, exits = solver.backward.entries, solver.backward.exits
+    totals = _by_bounds(_write_path, problem, RAISED_MAX_PRODUCT, path)
+    if totals is None:
+        totals, _ = _write_path(replace(problem, arithmetic=MAX_PRODUCT), path)
+    return path[:, 0], totals
 
-    def job(block: Block) -> None:
+
+def _write_path(problem: Problem, path: Integers) -> tuple[Floats, list[bool]]:
+    solver = Solver(problem, both_ways=True)
+    seams = solver.backward.entries, solver.backward.exits
+
+    def job(block: Block) -> Any:
         forward, arrivals = block.messages(solver.forward), block.arrivals()
-        trace_best(
-            block.groups, block.evidence, forward, arrivals, entries, exits, path, block.work
-        )
+        return trace_best(block.groups, block.evidence, forward, arrivals, *seams, path, block.work)
 
-    return path[:, 0], solver.run(job, traces=True)
+    return solver.run(job, traces=True), solver.results
 
 
 def random_paths(problem: Problem, count: int, rng: np.random.Generator) -> tuple[Integers, Floats]:

@@ -6,8 +6,9 @@ compiled, and each emits one vector instruction. A single lane is a plain scalar
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -48,10 +49,30 @@ class Packet:
         return cls(*parts)
 
     def split(self) -> list[Lanes]:
-        return [getattr(self, name) for name in self.parts]
+        return list(vars(self).values())
 
-    def map(self, change: Callable[[Lanes], Lanes]) -> Self:
-        return self.join([change(part) for part in self.split()])
+    @property
+    def width(self) -> int:
+        return self.split()[0].width
+
+    def pick(self, lanes: Sequence[int]) -> Self:
+        """The chosen lanes, in the order given."""
+        return self.join([part.pick(lanes) for part in self.split()])
+
+    def repeated(self, width: int) -> Self:
+        """All the lanes, again and again until there are `width`."""
+        lanes = [lane % self.width for lane in range(width)]
+        return self if width == self.width else self.pick(lanes)
+
+    def fold(self, width: int, combine: Callable[[Any, Any], Any] = operator.add) -> Any:
+        """Combine the lanes that lie a multiple of `width` apart."""
+        half = self.width // width // 2 * width
+        if not half:
+            return self
+        folded = combine(self.pick(range(half)), self.pick(range(half, 2 * half)))
+        folded = folded.fold(width, combine)
+        odd = range(2 * half, self.width)
+        return combine(folded, self.pick(odd)) if odd else folded
 
 
 def _arithmetic(on_floats: str, on_integers: str = "", reflected: bool = False) -> Any:
@@ -113,7 +134,12 @@ class Lanes(Packet):
     def full(self, number: float) -> Lanes:
         """A constant as wide as this value."""
         kind = _DOUBLE if isinstance(number, float) else _INT
-        return self.new(kind(number)).pick([0] * self.width)
+        return self.new(kind(number)).repeated(self.width)
+
+    def counting(self, width: int) -> Lanes:
+        """In each lane, how many whole times `width` fits into its position."""
+        counts = [self.new(_INT(lane // width)) for lane in range(self.width)]
+        return _pack(counts)
 
     def __invert__(self) -> Lanes:
         return self.new(self.builder.not_(self.value))
@@ -128,7 +154,6 @@ class Lanes(Packet):
         return self.new(self.builder.bitcast(self.value, _vector(kind, self.width)))
 
     def pick(self, lanes: Sequence[int]) -> Lanes:
-        """The chosen lanes, in the order given."""
         if len(lanes) == 1:
             if self.width == 1:
                 return self
@@ -137,19 +162,9 @@ class Lanes(Packet):
         order = ir.VectorType(_INDEX, len(lanes))([_INDEX(lane) for lane in lanes])
         return self.new(self.builder.shuffle_vector(source, source, order))
 
-    def each(self) -> list[Lanes]:
-        return [self.pick([lane]) for lane in range(self.width)]
-
     def any(self) -> Lanes:
         mask = self.builder.bitcast(self.value, ir.IntType(self.width))
         return self.new(self.builder.icmp_unsigned("!=", mask, mask.type(0)))
-
-    def sum(self) -> Lanes:
-        if self.width == 1:
-            return self
-        half = self.width // 2
-        halves: Lanes = self.pick(range(half)) + self.pick(range(half, self.width))
-        return halves.sum()
 
 
 def where(condition: Lanes, chosen: Any, other: Any) -> Any:
@@ -186,32 +201,47 @@ class Cell:
         return self.kind.join([self._widened(value) for value in values])
 
     def store(self, packet: Packet) -> None:
-        for address, part in zip(self._addresses(), packet.split(), strict=True):
-            if part.width < self.width:
-                part = part.pick([0] * self.width)
+        parts = packet.repeated(self.width).split()
+        for address, part in zip(self._addresses(), parts, strict=True):
             self.builder.store(part.value, address, align=1)
 
+    def load_run(self, like: Packet) -> Any:
+        """This cell and those after it, side by side in a packet as wide as `like`."""
+        order = self._run_order(like.width)
+        address = self.builder.bitcast(self.address, _vector(_DOUBLE, len(order)).as_pointer())
+        run = Lanes(self.builder, self.builder.load(address, align=1))
+        places = sorted(range(len(order)), key=order.__getitem__)
+        firsts = range(0, len(order), like.width)
+        return self.kind.join([run.pick(places[first : first + like.width]) for first in firsts])
+
     def store_run(self, packet: Packet) -> None:
-        """Spread a packet with more lanes than a cell over this cell and those after it."""
-        parts = packet.split()
-        count = parts[0].width
-        joined = parts[0] if len(parts) == 1 else _concatenate(*parts)
-        run = joined.pick(
-            [
-                part * count + first + lane
-                for first in range(0, count, self.width)
-                for part in range(len(parts))
-                for lane in range(self.width)
-            ]
-        ).value
+        """The inverse of `load_run`."""
+        run = _concatenate(packet.split()).pick(self._run_order(packet.width)).value
         self.builder.store(run, self.builder.bitcast(self.address, run.type.as_pointer()), align=1)
+
+    def moved(self, offset: Lanes) -> Cell:
+        """The cell so many bytes further on."""
+        first_byte = self.builder.bitcast(self.address, cgutils.voidptr_t)
+        return replace(self, address=self.builder.gep(first_byte, [offset.value]))
+
+    def _run_order(self, count: int) -> list[int]:
+        """For each double of a run in memory, its place among a packet's parts end to end."""
+        return [
+            part * count + first + lane
+            for first in range(0, count, self.width)
+            for part in range(len(self.kind.parts))
+            for lane in range(self.width)
+        ]
 
     def _addresses(self) -> list[ir.Value]:
         floats = {4: ir.FloatType(), 8: _DOUBLE}
         size = self.element.itemsize
         kind = floats[size] if self.element.kind == "f" else ir.IntType(8 * size)
-        first = self.builder.bitcast(self.address, _vector(kind, self.width).as_pointer())
-        return [self.builder.gep(first, [_INT(part)]) for part in range(len(self.kind.parts))]
+        first = self.builder.bitcast(self.address, kind.as_pointer())
+        parts = (
+            self.builder.gep(first, [_INT(i * self.width)]) for i in range(len(self.kind.parts))
+        )
+        return [self.builder.bitcast(p, _vector(kind, self.width).as_pointer()) for p in parts]
 
     def _widened(self, value: ir.Value) -> Lanes:
         if self.element.itemsize < 8:
@@ -223,32 +253,31 @@ class Cell:
 
 @dataclass
 class Table:
-    """A two-dimensional array of single-lane values, in which each lane visits its own row."""
+    """A two-dimensional array. If its cells are single lanes, each lane can visit its own row."""
 
     corner: Cell
-    strides: Sequence[ir.Value]
+    strides: Sequence[Lanes]
+
+    def cell(self, row: Lanes | int, column: Lanes | int) -> Cell:
+        return self.corner.moved(row * self.strides[0] + column * self.strides[1])
 
     def take(self, rows: Lanes, columns: Lanes) -> Any:
-        loaded = [cell.load().split() for cell in self._cells(rows, columns)]
+        lanes = range(max(rows.width, columns.width))
+        loaded = [self.cell(rows.pick([i]), columns.pick([i])).load().split() for i in lanes]
         return self.corner.kind.join([_pack(part) for part in zip(*loaded, strict=True)])
 
-    def put(self, rows: Lanes, columns: Lanes, packet: Packet) -> None:
+    def put(self, rows: Lanes, column: Lanes, packet: Packet) -> None:
         """Lanes whose row is negative write nothing."""
-        parts = zip(*(part.each() for part in packet.split()), strict=True)
-        for row, cell, lane in zip(rows.each(), self._cells(rows, columns), parts, strict=True):
+        for lane in range(rows.width):
+            row = rows.pick([lane])
             with rows.builder.if_then((row >= 0).value, likely=True):
-                cell.store(packet.join(lane))
+                self.cell(row, column).store(packet.pick([lane]))
 
-    def _cells(self, rows: Lanes, columns: Lanes) -> list[Cell]:
-        corner, cells = self.corner, []
-        down, across = (rows.new(stride) for stride in self.strides)
-        for lane in range(max(rows.width, columns.width)):
-            row, column = (index.pick([lane]) for index in (rows, columns))
-            offset = row * down + column * across
-            first_byte = corner.builder.bitcast(corner.address, cgutils.voidptr_t)
-            address = corner.builder.gep(first_byte, [offset.value])
-            cells.append(Cell(corner.builder, address, corner.kind, 1, corner.element))
-        return cells
+    def store_down(self, row: Lanes, column: Lanes, packet: Packet) -> None:
+        """Spread a packet down a column, over as many cells as it fills."""
+        width = self.corner.width
+        for i in range(packet.width // width):
+            self.cell(row + i, column).store(packet.pick(range(i * width, (i + 1) * width)))
 
 
 def _vector(element: ir.Type, width: int) -> ir.Type:
@@ -264,7 +293,10 @@ def _pack(scalars: Sequence[Lanes]) -> Lanes:
     return scalars[0].new(value)
 
 
-def _concatenate(first: Lanes, second: Lanes) -> Lanes:
+def _concatenate(parts: Sequence[Lanes]) -> Lanes:
+    if len(parts) == 1 or parts[0].width == 1:
+        return _pack(parts)
+    first, second = parts
     lanes = [_INDEX(lane) for lane in range(2 * first.width)]
     order = ir.VectorType(_INDEX, len(lanes))(lanes)
     return first.new(first.builder.shuffle_vector(first.value, second.value, order))
@@ -274,7 +306,7 @@ def _align(*operands: Lanes | float) -> list[Lanes]:
     """Bring operands to one width, and integers to floats if any operand is one."""
     model = max((x for x in operands if isinstance(x, Lanes)), key=lambda x: x.width)
     aligned = [x if isinstance(x, Lanes) else model.full(x) for x in operands]
-    aligned = [x if x.width == model.width else x.pick([0] * model.width) for x in aligned]
+    aligned = [x.repeated(model.width) for x in aligned]
     if all(x.element != _DOUBLE for x in aligned):
         return aligned
     floats = _vector(_DOUBLE, model.width)

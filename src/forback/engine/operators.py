@@ -1,7 +1,8 @@
 """Transition operators: push a vector through one step of the chain, in any arithmetic."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,23 @@ from numpy.typing import NDArray
 
 from forback.engine.arithmetic import FAINT, Floats, Number, Numbers, Wide, zero
 from forback.engine.compiling import INLINED
-from forback.engine.lanes import REGISTER, Cell, Lanes
-from forback.engine.tracing import clip, take, traced
+from forback.engine.lanes import REGISTER, WIDTH, Lanes, Table
+from forback.engine.tracing import clip, load_run, run_length, store_run, take, traced
 
 MOST_PADDING = 4 * REGISTER
-"""A push may write this many elements past the last state."""
+"""A push or a sweep may touch this many elements past the last state."""
+
+_MOST_SMALL = 8  # each size is compiled on its own
+
+
+class Small(NamedTuple):
+    """A matrix whose size is compiled in, so that a message never leaves the registers."""
+
+    rows: Numbers
+
+    def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
+        whole = load_run(vector[0], _outer(self.rows[0, 0], vector[0]))
+        store_run(out[0], _product(self.rows, whole))
 
 
 class Dense(NamedTuple):
@@ -27,7 +40,7 @@ class Dense(NamedTuple):
             totals = _outer(self.panels[panel, 0], vector[0])
             for i in range(1, self.panels.shape[1]):
                 totals += _outer(self.panels[panel, i], vector[i])
-            _store_run(out[panel * _columns(self.panels[0, 0])], totals)
+            store_run(out[panel * run_length(totals, out[0])], totals)
 
 
 class Sparse(NamedTuple):
@@ -65,7 +78,7 @@ class PerStep(NamedTuple):
             out[j] = total
 
 
-Operator = Dense | Sparse | PerStep
+Operator = Small | Dense | Sparse | PerStep
 
 
 def push(operator: Operator, rows: Lanes, vector: Numbers, out: Numbers) -> None:
@@ -78,24 +91,43 @@ def _push(operator: Any, rows: Any, vector: Any, out: Any) -> Any:
     return operator.instance_class.push
 
 
-@traced
-def _outer(weights: Number, value: Number) -> Number:
+def state_runs(operator: Operator, evidence: Numbers) -> tuple[int, Any]:
+    """The number of states, and zeros for as many of them as a sweep should handle at once."""
+    raise NotImplementedError("only kernels call this")
+
+
+@overload(state_runs, jit_options=INLINED, strict=False)  # type: ignore[untyped-decorator]
+def _state_runs(operator: Any, evidence: Any) -> Any:
+    def all_at_once(operator: Small, evidence: Numbers) -> Any:
+        run = zero(_outer(operator.rows[0, 0], evidence[0, 0]))
+        return run_length(run, evidence[0, 0]), run
+
+    def filling_the_lanes(operator: Operator, evidence: Numbers) -> Any:
+        return evidence.shape[1], zero(_full_width(evidence[0, 0]))
+
+    return all_at_once if operator.instance_class is Small else filling_the_lanes
+
+
+def _times_each(weights: Number, value: Number) -> Number:
     """Each weight times all the lanes of `value`, side by side in one long packet."""
-    count, width = weights.split()[0].width, value.split()[0].width
-    lanes = range(count * width)
-    repeated = weights.map(lambda part: part.pick([lane // width for lane in lanes]))
-    return repeated * value.map(lambda part: part.pick([lane % width for lane in lanes]))
+    width = weights.width * value.width
+    return weights.pick([lane // value.width for lane in range(width)]) * value.repeated(width)
+
+
+_outer = traced(_times_each)
+_full_width = traced(lambda number: number.repeated(WIDTH))
 
 
 @traced
-def _columns(weights: Number) -> Lanes:
-    part = weights.split()[0]
-    return part.full(part.width).pick([0])
-
-
-@traced
-def _store_run(first: Cell, totals: Number) -> None:
-    first.store_run(totals)
+def _product(matrix: Table, vector: Number) -> Number:
+    states = matrix.corner.width
+    width = vector.width // states
+    terms = [
+        _times_each(matrix.cell(i, 0).load(), vector.pick(range(i * width, (i + 1) * width)))
+        for i in range(states)
+    ]
+    chains = 2 if width == 1 else 1  # a lone lane waits for each sum, so it keeps two going
+    return reduce(add, (reduce(add, terms[i::chains]) for i in range(min(chains, states))))
 
 
 class Transitions:
@@ -117,6 +149,11 @@ class Transitions:
     def allowed(self) -> NDArray[np.bool_]:
         """(K, K): the moves that ever have weight."""
         return np.asarray(self.matrices.any(axis=0))
+
+    @cached_property
+    def is_one_way(self) -> bool:
+        """Whether some state cannot be reached from some other, as in a left-to-right chain."""
+        return not (_reaches_all(self.allowed) and _reaches_all(self.allowed.T))
 
     @cached_property
     def step_cost(self) -> float:
@@ -152,21 +189,31 @@ class Transitions:
         matrix = self.matrices[0].T if backward else self.matrices[0]
         # Eight registers of sums hide the latency of a multiply-add; a wide sum takes two.
         columns = min(8 * REGISTER // width, MOST_PADDING) // len(number.parts)
+        if states <= min(columns, _MOST_SMALL) and (number is not Wide or width == 1):
+            return Small(_panels(matrix, number, states).reshape(states, 1))
         # Cost of a listed weight, in units of one in a panel.
         listed_cost = (1.2 if number is Wide else 3) * (REGISTER if width == 1 else 1)
         if listed_cost * self.allowed.sum() < states * -(-states // columns) * columns:
             return _sparse(matrix, number)
-        return _dense(matrix, number, columns)
+        return Dense(_panels(matrix, number, columns))
 
 
-def _dense(matrix: Floats, number: type[Number], columns: int) -> Dense:
+def _reaches_all(allowed: NDArray[np.bool_]) -> bool:
+    reached = newest = np.arange(len(allowed)) == 0
+    while newest.any():
+        newest = allowed[newest].any(axis=0) & ~reached
+        reached = reached | newest
+    return bool(reached.all())
+
+
+def _panels(matrix: Floats, number: type[Number], columns: int) -> Numbers:
     states = len(matrix)
     padded = np.pad(matrix, [(0, 0), (0, -states % columns)])
     weights = padded.reshape(states, -1, columns).transpose(1, 0, 2)
     panels = np.empty(weights.shape[:2], number.dtype(columns))
     for name, part in zip(number.parts, number.parts_of(weights), strict=True):
         panels[name] = part
-    return Dense(panels)
+    return panels
 
 
 def _sparse(matrix: Floats, number: type[Number]) -> Sparse:

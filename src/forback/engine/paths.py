@@ -2,11 +2,20 @@
 
 import math
 
-from forback.engine.arithmetic import Floats, Numbers, log, one, probability, reciprocal, zero
+from forback.engine.arithmetic import (
+    Floats,
+    Numbers,
+    inflated,
+    log,
+    one,
+    probability,
+    reciprocal,
+    zero,
+)
 from forback.engine.compiling import kernel
 from forback.engine.pieces import Groups
 from forback.engine.problem import Integers
-from forback.engine.tracing import clip, maximum, put, spread, take, where
+from forback.engine.tracing import any_lane, clip, maximum, put, spread, take, where
 
 
 @kernel
@@ -19,16 +28,18 @@ def trace_best(
     exits: Numbers,
     path: Integers,
     work: Numbers,
-) -> None:
+) -> bool:
     """Write the Viterbi path, finding each predecessor again from the forward scores.
 
     That costs K a step, where recording predecessors in the sweep would cost K * K.
 
     Across seams, the states chosen at a piece's two ends go to `entries` and `exits` as messages
     that allow no other state. The pieces' paths join up where those agree.
+
+    Returns whether the path's score is tight, which only raised numbers may fail to be.
     """
     states = evidence.shape[1]
-    future = work[0]
+    future, loose = work[0], spread(False, work[0, 0])
     for group in groups:
         for k in range(states):
             future[k] = take(entries, clip(group.piece, len(entries)), k)
@@ -36,12 +47,14 @@ def trace_best(
         for step in range(group.steps - 1, -1, -1):
             t, rows, is_last = group.at + step, group.first + step, group.span == step + 1
             matrices, column = clip(rows, len(arrivals)), state * states
-            best = spread(-math.inf, future[0])
+            best, raised = spread(-math.inf, future[0]), spread(False, future[0])
             for k in range(states):
                 onward = where(is_last, future[k], take(arrivals, matrices, column + k))
                 score = log(forward[t, k] * evidence[t, k] * onward)
                 state = where(score > best, k, state)
+                raised = where(score > best, inflated(forward[t, k]), raised)
                 best = maximum(score, best)
+            loose |= raised & (group.own > step)
             last_state = where(is_last, state, last_state)
             put(path, where(group.own > step, rows, -1), 0, state)
         if len(exits):
@@ -50,6 +63,7 @@ def trace_best(
             for k in range(states):
                 put(entries, seams, k, where(last_state == k, allowed, barred))
                 put(exits, group.piece, k, where(state == k, allowed, barred))
+    return not any_lane(loose)
 
 
 @kernel

@@ -132,7 +132,7 @@ def _fill_groups(
                 table[group, 2 + field * width + lane] = value
             steps = span if span > steps else steps
         table[group, 0], table[group, 1] = at, steps
-        at += steps
+        at += steps + (-steps % WIDTH if width == 1 else 0)  # whole runs for `gather`
         if at >= task_steps or group == len(table) - 1:
             ends[tasks, 0], ends[tasks, 1] = group + 1, at
             tasks, at = tasks + 1, 0

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forback.engine.arithmetic import Floats, Numbers
+from forback.engine.arithmetic import Numbers, distance
 from forback.engine.blocks import NO_FLOATS, Flow, run_blocks
+from forback.engine.compiling import inlined, kernel
 from forback.engine.lanes import WIDTH
 from forback.engine.pieces import CACHED_VALUES, Pieces, make_tasks
 from forback.engine.problem import Integers, Problem
+from forback.engine.tracing import maximum
 
 SEAM_TOLERANCE = 1e-13
 """Messages this close in every state count as equal. No later step can widen the gap."""
@@ -32,24 +34,36 @@ class Plan(NamedTuple):
     """Whether K sweeps over all pieces at once beat one sweep over them in turn."""
 
 
+def needs_cutting(problem: Problem) -> bool:
+    lengths, states = problem.lengths, problem.chain.states
+    longest = int(lengths[0] if len(lengths) == 1 else lengths.max())
+    if longest < 8 * _SHORTEST_PIECE:
+        return False
+    if longest * problem.chain.transitions.step_cost < _WORTH_CUTTING:
+        return False
+    lanes_are_full = longest <= 1.25 * int(lengths.sum()) / _FEWEST_PIECES
+    most = min(max(4 * _rows_of(CACHED_VALUES, states), 2048), _rows_of(_MOST_VALUES, states))
+    return not (lanes_are_full and longest <= most)
+
+
+def _rows_of(values: int, states: int) -> int:
+    """The length of the pieces in a group that holds so many values."""
+    return max(values // (WIDTH * states), _SHORTEST_PIECE)
+
+
 def make_plan(problem: Problem) -> Plan:
     lengths, chain = problem.lengths, problem.chain
-    single = len(lengths) == 1
-    longest = int(lengths[0] if single else lengths.max())
-    total = longest if single else int(lengths.sum())
-    cached = CACHED_VALUES // (WIDTH * chain.states)
-    roomy = max(_MOST_VALUES // (WIDTH * chain.states), _SHORTEST_PIECE)
-    fills_lanes = longest <= min(1.25 * total / _FEWEST_PIECES, max(4 * cached, 2048))
-    quick = longest * chain.transitions.step_cost < _WORTH_CUTTING or longest < 8 * _SHORTEST_PIECE
-    if longest <= roomy and (fills_lanes or quick):
+    if not needs_cutting(problem):
         return Plan(Pieces(problem.firsts, lengths, np.zeros(len(lengths), bool)))
 
+    longest, total = int(lengths.max()), int(lengths.sum())
+    cached, roomy = _rows_of(CACHED_VALUES, chain.states), _rows_of(_MOST_VALUES, chain.states)
     first_try = max(min(cached, longest // _FEWEST_PIECES) // 32, 6)
     warm_up = _time_to_forget(problem, first_try, patience=min(longest // 16, roomy // 8))
     transfers = chain.states * total / longest <= _MOST_TRANSFER_WORK
     if warm_up is None and not transfers:
         return Plan(*cut(problem, roomy))
-    length = min(max(cached, _PIECE_IN_WARM_UPS * (warm_up or 0), _SHORTEST_PIECE), roomy)
+    length = min(max(cached, _PIECE_IN_WARM_UPS * (warm_up or 0)), roomy)
     count = _FEWEST_PIECES * math.ceil(total / (_FEWEST_PIECES * length))
     # Each further sequence may round its share of the pieces up.
     length = math.ceil(total / max(count - len(lengths) + 1, count // 2))
@@ -78,8 +92,8 @@ def _time_to_forget(problem: Problem, steps: int, patience: int) -> int | None:
     longest = problem.lengths.argmax()
     places = problem.firsts[longest] + np.arange(sites) * (problem.lengths[longest] // sites)
     guesses = np.ones((WIDTH, states))
-    guesses[sites:] = 1e-20
-    guesses[np.arange(sites, WIDTH), np.arange(sites) * states // sites] = 1
+    # Multiples of the golden ratio set any two states far apart, in a different way at each site.
+    guesses[sites:] = 1e-20 ** (0.618034 * np.add.outer(np.arange(sites), np.arange(states)) % 1)
     exits = np.empty((WIDTH, states + 1), problem.exact.dtype())
     flow = Flow(False, problem.exact.array(guesses), exits, NO_FLOATS)
     done = 0
@@ -89,7 +103,7 @@ def _time_to_forget(problem: Problem, steps: int, patience: int) -> int | None:
         run_blocks(problem, tasks, lambda block: block.carry(flow))
         flow.entries[:] = exits[:, :states]
         done += steps
-        gap = distances(problem, flow.entries[:sites], flow.entries[sites:]).max()
+        gap = _widest_gap(flow.entries[:sites], flow.entries[sites:])
         if gap < 1e-3:
             needed = done * math.log(SEAM_TOLERANCE) / math.log(max(gap, SEAM_TOLERANCE))
             return math.ceil(1.2 * needed)
@@ -97,10 +111,18 @@ def _time_to_forget(problem: Problem, steps: int, patience: int) -> int | None:
     return None
 
 
-def distances(problem: Problem, first: Numbers, second: Numbers) -> Floats:
-    """The largest relative difference between two messages' weights, row by row."""
-    with np.errstate(invalid="ignore"):
-        ratios = problem.exact.log_ratios(first, second)
-    # NaN marks the states that both rule out.
-    gaps: Floats = np.fmax.reduce(np.abs(ratios), axis=1, initial=0)
-    return gaps
+@inlined
+def gap_between(message: Numbers, other: Numbers) -> float:
+    """The largest relative difference in any state."""
+    gap = 0.0
+    for k in range(len(message)):
+        gap = maximum(distance(message[k], other[k]), gap)
+    return gap
+
+
+@kernel
+def _widest_gap(messages: Numbers, others: Numbers) -> float:
+    gap = 0.0
+    for row in range(len(messages)):
+        gap = maximum(gap_between(messages[row], others[row]), gap)
+    return gap

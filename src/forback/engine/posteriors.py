@@ -4,11 +4,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from forback.engine.arithmetic import Floats, Number, Numbers, log, reciprocal, zero
+from forback.engine.arithmetic import Floats, Number, Numbers, inflated, log, reciprocal, zero
 from forback.engine.compiling import kernel
 from forback.engine.lanes import Lanes, Table
 from forback.engine.pieces import Groups
-from forback.engine.tracing import put, traced, where
+from forback.engine.tracing import any_lane, put, spread, traced, where
 
 
 @kernel
@@ -19,9 +19,12 @@ def write_probs(
     backward: Numbers,
     out: NDArray[Any],
     work: Numbers,
-) -> None:
-    """Smoothed probabilities, or filtered ones if `backward` is empty."""
-    joint = work[0]
+) -> bool:
+    """Write smoothed probabilities, or filtered ones if `backward` is empty.
+
+    Returns whether they are tight, which only raised numbers may fail to be.
+    """
+    joint, loose = work[0], spread(False, work[0, 0])
     for group in groups:
         for step in range(group.steps):
             t, rows = group.at + step, where(group.own > step, group.first + step, -1)
@@ -32,9 +35,12 @@ def write_probs(
                     value *= backward[t, k]
                 joint[k] = value
                 total += value
-            scale = reciprocal(total)
-            for k in range(evidence.shape[1]):
-                _put_probability(out, rows, k, joint[k] * scale)
+            loose |= inflated(total) & (rows >= 0)
+            if len(out):
+                scale = reciprocal(total)
+                for k in range(evidence.shape[1]):
+                    _put_probability(out, rows, k, joint[k] * scale)
+    return not any_lane(loose)
 
 
 @traced

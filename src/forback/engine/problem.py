@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from forback.engine.arithmetic import FAINT, Floats, MaxPlus, Number, Numbers, Scaled, Wide
+from forback.engine.arithmetic import (
+    FAINT,
+    Floats,
+    MaxPlus,
+    Number,
+    Numbers,
+    RaisedMaxPlus,
+    RaisedScaled,
+    Scaled,
+    Wide,
+)
 from forback.engine.operators import Transitions
 
 Integers = NDArray[np.int64]
@@ -19,6 +29,8 @@ Arithmetic = tuple[type[Number], ...]
 SUM_PRODUCT: Arithmetic = (Scaled, Wide)
 WIDE_ONLY: Arithmetic = (Wide,)
 MAX_PRODUCT: Arithmetic = (MaxPlus,)
+RAISED_SUM_PRODUCT: Arithmetic = (RaisedScaled, Wide)
+RAISED_MAX_PRODUCT: Arithmetic = (RaisedMaxPlus, MaxPlus)
 
 
 class Weights:

@@ -4,17 +4,18 @@ A chain that forgets its past lets each seam be guessed from a short warm-up. Wh
 it is compared with the neighbour's exit and mended if it differs.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from forback.engine.arithmetic import Numbers, reciprocal, tidy, zero
+from forback.engine.arithmetic import Numbers, reciprocal, rough_log, tidy, zero
 from forback.engine.blocks import NO_FLOATS, Block, Flow, run_blocks
 from forback.engine.compiling import kernel
 from forback.engine.pieces import Pieces, make_tasks
-from forback.engine.planning import SEAM_TOLERANCE, Plan, distances
+from forback.engine.planning import SEAM_TOLERANCE, Plan, gap_between
 from forback.engine.problem import Integers, Problem
 
 Mask = NDArray[np.bool_]
@@ -111,14 +112,19 @@ class Seams:
         self.flow.entries[pieces] = self.flow.exits[pieces - self.onward, :-1]
 
     def _disagreeing(self, pieces: Integers) -> Integers:
-        problem, entries = self.problem, self.flow.entries
-        offered = self.flow.exits[pieces - self.onward, :-1]
-        pieces = pieces[distances(problem, entries[pieces], offered) > SEAM_TOLERANCE]
-        if not len(pieces):
-            return pieces
+        differs = np.empty(len(pieces), bool)
+        _compare(self.flow.entries, self.flow.exits, pieces, self.onward, differs)
+        return pieces[differs]
+
+
+@kernel
+def _compare(entries: Numbers, exits: Numbers, pieces: Integers, onward: int, out: Mask) -> None:
+    for i, piece in enumerate(pieces):
         # Past a message that rules out every state, there is nothing more to learn.
-        nothing = problem.exact.array(np.zeros(problem.chain.states))
-        return pieces[distances(problem, entries[pieces - self.onward], nothing) > 0]
+        possible = False
+        for k in range(entries.shape[1]):
+            possible |= rough_log(entries[piece - onward, k]) > -math.inf
+        out[i] = possible and gap_between(entries[piece], exits[piece - onward]) > SEAM_TOLERANCE
 
 
 @kernel

@@ -12,12 +12,24 @@ from forback.engine.arithmetic import (
     reciprocal,
     rough_log,
     tidy,
-    zero,
 )
 from forback.engine.compiling import kernel
-from forback.engine.operators import Operator, push
+from forback.engine.operators import Operator, push, state_runs
 from forback.engine.pieces import Groups
-from forback.engine.tracing import any_lane, clip, load, put, spread, take, where
+from forback.engine.tracing import (
+    any_lane,
+    clip,
+    load,
+    load_run,
+    put,
+    run_length,
+    run_offsets,
+    run_sum,
+    spread,
+    store_run,
+    take,
+    where,
+)
 
 
 @kernel
@@ -44,8 +56,12 @@ def sweep(
     `faint` says that some evidence or transition is small enough for a product to underflow.
     Returns False, as soon as it knows, if the range of this arithmetic may not have sufficed.
     """
-    states = evidence.shape[1]
+    states, blank = state_runs(operator, evidence)
     message, belief, pushed = work[0], work[1], work[2]
+    stride, offsets = run_length(blank, message[0]), run_offsets(blank, message[0])
+    for k in range(0, states, stride):  # the last run may reach past the last state
+        store_run(message[k], blank)
+        store_run(pushed[k], blank)
     for group in groups:
         doubt_zeros = spread(faint, message[0])
         for k in range(states):
@@ -59,19 +75,22 @@ def sweep(
             step = group.steps - 1 - count if backward else count
             t, live = group.at + step, (live_to > step) & (step >= live_from)
 
-            total = zero(message[0])
-            for k in range(states):
+            totals = blank
+            for k in range(0, states, stride):
+                prior = load_run(message[k], blank)
                 if len(messages):
-                    messages[t, k] = load(message[k])
-                belief[k] = message[k] * evidence[t, k]
-                total += belief[k]
+                    store_run(messages[t, k], prior)
+                joint = prior * where(offsets < states - k, load_run(evidence[t, k], blank), blank)
+                store_run(belief[k], joint)
+                totals += joint
+            total = run_sum(totals, message[0])
             push(operator, group.first + step, belief, pushed)
 
-            scale, danger = reciprocal(total), endangered(total, True)
-            for k in range(states):
-                following = tidy(pushed[k] * scale)
-                danger |= endangered(following, doubt_zeros)
-                message[k] = where(live, following, message[k])
+            scale, danger = reciprocal(total), spread(endangered(total, True), blank)
+            for k in range(0, states, stride):
+                following = tidy(load_run(pushed[k], blank) * scale)
+                danger |= endangered(following, doubt_zeros) & (offsets < states - k)
+                store_run(message[k], where(live, following, load_run(message[k], blank)))
             if any_lane(danger & live):
                 return False
             weight = where(live, tidy(weight * exact(total)), weight)

@@ -106,7 +106,7 @@ def _wrap(context: Any, builder: ir.IRBuilder, kind: Any, value: ir.Value) -> An
         return _cell(builder, value, as_dtype(kind))
     if isinstance(kind, types.Array):
         array = context.make_array(kind)(context, builder, value)
-        strides = cgutils.unpack_tuple(builder, array.strides)
+        strides = [Lanes(builder, s) for s in cgutils.unpack_tuple(builder, array.strides)]
         return Table(_cell(builder, array.data, as_dtype(kind.dtype)), strides)
     if isinstance(kind, types.Integer):
         value = context.cast(builder, value, kind, types.int64)
@@ -167,7 +167,23 @@ minimum = traced(lanes.minimum)
 take = traced(Table.take)
 put = traced(Table.put)
 any_lane = traced(Lanes.any)
-lane_sum = traced(Lanes.sum)
+store_down = traced(Table.store_down)
+lane_sum = traced(lambda x: x.fold(1))
+
+# A run is several cells' worth of lanes in one packet: neighbouring states, or neighbouring steps.
+run_length = traced(lambda run, cell: run.split()[0].full(run.width // cell.width).pick([0]))
+run_offsets = traced(lambda run, cell: run.split()[0].counting(cell.width))
+run_sum = traced(lambda run, cell: run.fold(cell.width))
+
+
+@traced
+def load_run(first: Cell, like: Packet) -> Any:
+    return first.load_run(like)
+
+
+@traced
+def store_run(first: Cell, run: Packet) -> None:
+    first.store_run(run)
 
 
 @traced
@@ -213,4 +229,4 @@ def store(element: Cell, value: Packet) -> None:
 @traced
 def spread(value: Lanes, like: Packet) -> Lanes:
     """A scalar in as many lanes as `like` has."""
-    return value.pick([0] * like.split()[0].width)
+    return value.repeated(like.width)
