@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -104,17 +105,21 @@ class Block:
             raise _OutOfRangeError
 
 
+def run_block(problem: Problem, job: Callable[[Block], Result], task: Task) -> Result:
+    """Run `job` on a task's block, in the first arithmetic whose range suffices."""
+    scratch = Scratch.borrow()
+    try:
+        block = Block(problem, task, scratch)
+        for number in problem.arithmetic:
+            block.weigh(number)
+            try:
+                return job(block)
+            except _OutOfRangeError:
+                continue
+        raise AssertionError("the last arithmetic cannot fail")
+    finally:
+        scratch.give_back()
+
+
 def run_blocks(problem: Problem, tasks: list[Task], job: Callable[[Block], Result]) -> list[Result]:
-    """Run `job` on each task's block, in the first arithmetic whose range suffices."""
-
-    def run(task: Task) -> Any:
-        with Scratch.borrow() as scratch:
-            block = Block(problem, task, scratch)
-            for number in problem.arithmetic:
-                block.weigh(number)
-                try:
-                    return job(block)
-                except _OutOfRangeError:
-                    continue
-
-    return run_all(run, tasks)
+    return run_all(partial(run_block, problem, job), tasks)

@@ -135,8 +135,8 @@ def pair_probs(problem: Problem, per_step: bool) -> tuple[Floats, Floats]:
         add(block.groups, block.evidence, forward, backward, arrivals, factors, counts, argument)
         return counts
 
-    totals = solver.run(job)
-    return out.reshape(-1, states, states) if per_step else np.sum(solver.results, 0), totals
+    totals = solver.run(job, summed=states * states)
+    return out.reshape(-1, states, states) if per_step else sum(solver.results), totals
 
 
 def best_path(problem: Problem) -> tuple[Integers, Floats]:

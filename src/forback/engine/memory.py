@@ -4,26 +4,29 @@ import contextlib
 import math
 import os
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 _CACHE_LINE = 64
 _LARGEST_KEPT = 128 << 20
+_MOST_REMEMBERED = 256
 _ALWAYS_FITS = 64 << 20
 _idle: list["Scratch"] = []
 
 
 class Scratch:
-    """Aligned arrays that live until the `with` block ends.
+    """Aligned arrays that live until `give_back`.
 
-    Buffers are reused, because the page faults of fresh memory cost as much as a sweep.
+    Buffers are reused, because the page faults of fresh memory cost as much as a sweep. So are
+    the arrays within them, because making one costs as much as dozens of steps.
     """
 
     def __init__(self, size: int) -> None:
         self._buffer = _aligned_bytes(size)
         self._used = 0
+        self._latest: dict[int, tuple[tuple[int, ...], np.dtype[Any], NDArray[Any], int]] = {}
 
     @staticmethod
     def borrow() -> "Scratch":
@@ -33,16 +36,22 @@ class Scratch:
             return Scratch(0)
 
     def array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-        offset, size = self._used, math.prod(shape) * dtype.itemsize
-        self._used += size + -size % _CACHE_LINE
-        if self._used > len(self._buffer):
-            return np.ndarray(shape, dtype, _aligned_bytes(size))
-        return np.ndarray(shape, dtype, self._buffer, offset)
+        offset = self._used
+        latest = self._latest.get(offset)
+        if latest is None or latest[0] != shape or latest[1] is not dtype:
+            size = math.prod(shape) * dtype.itemsize
+            stop = offset + size + -size % _CACHE_LINE
+            if stop > len(self._buffer):
+                self._used = stop
+                return np.ndarray(shape, dtype, _aligned_bytes(size))
+            if len(self._latest) > _MOST_REMEMBERED:
+                self._latest.clear()
+            array = np.ndarray(shape, dtype, self._buffer, offset)
+            latest = self._latest[offset] = shape, dtype, array, stop
+        self._used = latest[3]
+        return latest[2]
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
+    def give_back(self) -> None:
         needed, self._used = self._used, 0
         outgrown = len(self._buffer) < needed <= _LARGEST_KEPT
         _idle.append(Scratch(needed + needed // 4) if outgrown else self)

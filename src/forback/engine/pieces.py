@@ -67,9 +67,11 @@ def make_tasks(
     pieces: Pieces, transitions: Transitions, only: Integers | None = None
 ) -> list[Task]:
     """Tasks for all the pieces or `only` some, longest first and the same for any thread count."""
+    if len(pieces.lengths if only is None else only) == 1:
+        piece = 0 if only is None else only.item()
+        firsts, lengths, continued = pieces
+        return [_lone_task(piece, firsts.item(piece), lengths.item(piece), continued.item(piece))]
     order = np.arange(len(pieces.lengths)) if only is None else only
-    if len(order) == 1:
-        return _deal(pieces, order, 1, 0)
     lengths = pieces.lengths[order]
     longest, total = int(lengths.max()), int(lengths.sum())
     # NumPy sorts 16-bit keys by radix, several times faster.
@@ -93,6 +95,14 @@ def make_tasks(
             )
             tasks += _deal(pieces, part, width, int(steps))
     return tasks
+
+
+@functools.lru_cache(1024)  # short sequences come in loops, and this would be a tenth of a call
+def _lone_task(piece: int, first: int, length: int, continued: bool) -> Task:
+    pieces = Pieces(np.array([first]), np.array([length]), np.array([continued]))
+    (task,) = _deal(pieces, np.zeros(1, np.int64), 1, 0)
+    task.groups["piece"] = piece
+    return task
 
 
 def _deal(pieces: Pieces, order: Integers, width: int, steps: int) -> list[Task]:

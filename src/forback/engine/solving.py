@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 
 from forback.engine.arithmetic import Floats, Numbers
-from forback.engine.blocks import NO_FLOATS, Block, Flow, run_blocks
-from forback.engine.pieces import make_tasks, pieces_in
+from forback.engine.blocks import NO_FLOATS, Block, Flow, run_block
+from forback.engine.pieces import Task, make_tasks, pieces_in
 from forback.engine.planning import make_plan
 from forback.engine.problem import Problem
 from forback.engine.seams import Seams
 from forback.engine.threads import run_all
 
 Job = Callable[[Block], Any]
+
+_MOST_RESULT_VALUES = 1 << 22
+_FEWEST_SHARES = 16
 
 
 class Solver:
@@ -33,19 +36,34 @@ class Solver:
         self.backward = Flow(True, flat, np.empty(shape, flat.dtype), NO_FLOATS)
         self._flows = [self.forward, self.backward][: 1 + both_ways]
         self.results: list[Any] = []
-        """What the job returned for each task, in a fixed order."""
+        """What the job returned for each share of the tasks, in a fixed order."""
 
-    def run(self, job: Job | None = None, traces: bool = False) -> Floats:
+    def run(self, job: Job | None = None, traces: bool = False, summed: int = 0) -> Floats:
         """Run `job`, which sweeps the flows, and return each sequence's log-likelihood.
 
         With no job, only the forward flow is swept. A job that `traces` sets the backward exits
-        to the states it chose, and not by a sweep.
+        to the states it chose, and not by a sweep. If the job returns so many numbers to be
+        `summed`, some results are added up early to bound their memory.
         """
         problem, plan = self.problem, self.plan
         work = job or (lambda block: block.carry(self.forward))
         tasks = make_tasks(plan.pieces, problem.chain.transitions)
+        if len(tasks) == 1 and plan.heads is None:
+            self.results = [run_block(problem, work, tasks[0])]
+            return self.forward.log_likelihoods[:, 0]
+        count = len(tasks)
+        if summed:
+            count = min(count, max(_MOST_RESULT_VALUES // summed, _FEWEST_SHARES))
+        shares = [tasks[i::count] for i in range(count)]
+
+        def run_share(share: list[Task]) -> Any:
+            result = run_block(problem, work, share[0])
+            for task in share[1:]:
+                result += run_block(problem, work, task)
+            return result
+
         if plan.heads is None:
-            self.results = run_blocks(problem, tasks, work)
+            self.results = run_all(run_share, shares)
             return self.forward.log_likelihoods[:, 0]
 
         guessed = [Seams(problem, plan, flow) for flow in self._flows]
@@ -59,12 +77,14 @@ class Solver:
             if job is None and not plan.transfers:
                 return self._log_likelihoods()
 
-        self.results = run_blocks(problem, tasks, work)
+        self.results = run_all(run_share, shares)
         for seams in guessed:
             changed = seams.mend(job if traces and seams.flow.backward else None)
             if changed.any():
-                stale = [i for i, task in enumerate(tasks) if changed[pieces_in(task)].any()]
-                redone = run_blocks(problem, [tasks[i] for i in stale], work)
+                stale = sorted(
+                    {i % count for i, task in enumerate(tasks) if changed[pieces_in(task)].any()}
+                )
+                redone = run_all(run_share, [shares[i] for i in stale])
                 for i, result in zip(stale, redone, strict=True):
                     self.results[i] = result
         return self._log_likelihoods()
