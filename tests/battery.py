@@ -109,7 +109,7 @@ CROSSINGS = {
 def seams_every(steps, crossing):
     """Make the engine cut even short sequences, and cross the seams in the given way."""
 
-    def make_plan(problem):
+    def make_plan(problem, directions):
         return planning.Plan(*planning.cut(problem, steps), *CROSSINGS[crossing])
 
     with mock.patch.object(solving, "make_plan", make_plan):

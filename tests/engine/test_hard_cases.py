@@ -70,8 +70,8 @@ def test_case_deep_in_a_long_sequence(path, on_seam):
     logs = np.random.default_rng(0).normal(size=(16_000, len(model.states)))
     plans = []
 
-    def record(problem):
-        plans.append(planning.make_plan(problem))
+    def record(*arguments):
+        plans.append(planning.make_plan(*arguments))
         return plans[-1]
 
     with mock.patch.object(solving, "make_plan", record):

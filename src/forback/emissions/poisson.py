@@ -83,8 +83,7 @@ def _score(x: Numbers, rates: Floats, log_rates: Floats, factorials: Floats, out
             store(out[t, k], spread(0.0, x[t, 0]))
         for d in range(x.shape[1]):
             count = load(x[t, d])
-            usable = is_whole(count) & (count >= 0) & (count < math.inf)
-            large = count >= len(factorials)
+            usable, large = is_whole(count) & (count >= 0), count >= len(factorials)
             log_factorial = take(factorials, clip(to_index(count), len(factorials)), 0)
             for k in range(len(rates)):
                 term = where(count > 0, count * log_rates[k, d], 0.0) - rates[k, d] - log_factorial

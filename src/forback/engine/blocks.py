@@ -40,33 +40,38 @@ class _OutOfRangeError(Exception):
 class Block:
     """The evidence of a task, (steps, K) with a piece in each lane, in one kind of number."""
 
-    def __init__(self, problem: Problem, task: Task, scratch: Scratch) -> None:
-        self.problem, self.scratch = problem, scratch
-        self.groups, self.steps, self.width = task
+    def __init__(
+        self, problem: Problem, task: Task, number: type[Number], scratch: Scratch
+    ) -> None:
+        self.problem, self.number, self.scratch = problem, number, scratch
+        self.groups, self.steps, self.width = _, steps, width = task
         self.states = states = problem.chain.states
-        self.peaks = scratch.array((self.steps,), Lanes.dtype(self.width))
-        packets = self.steps * self.width // WIDTH
-        self._logs = scratch.array((packets, states), _FLOATS)
-        if problem.score is None:
-            gather(problem.data, self.groups, self._logs)
-        else:
-            observed = scratch.array((packets, problem.data.shape[1]), _FLOATS)
-            gather(problem.data, self.groups, observed)
-            problem.score(observed, self._logs)
-
-    def weigh(self, number: type[Number]) -> None:
-        """Turn the log-likelihoods into evidence of this kind."""
-        self.number, self.dtype = number, number.dtype(self.width)
-        self.work = self.scratch.array((3, self.states + MOST_PADDING), self.dtype)
-        spare_rows = WIDTH // self.states + 1  # the last run of states reads past its row
-        self.evidence = self.scratch.array((self.steps + spare_rows, self.states), self.dtype)
+        self.dtype = dtype = number.dtype(width)
+        self.work = scratch.array((3, states + MOST_PADDING), dtype)
+        self.peaks = scratch.array((steps,), Lanes.dtype(width))
+        spare_rows = WIDTH // states + 1  # the last run of states reads past its row
+        self.evidence = scratch.array((steps + spare_rows, states), dtype)
         self.no_messages = self.evidence[:0]
-        invalid, faint = weigh(self._logs, self.evidence, self.peaks)
+        shape = steps * width // WIDTH, states
+        if width > 1 and len(number.parts) == 1:  # weighing in place spares the caches
+            self._weigh(np.ndarray(shape, _FLOATS, self.evidence))
+        else:
+            self._weigh(scratch.array(shape, _FLOATS))
+
+    def _weigh(self, logs: Numbers) -> None:
+        problem = self.problem
+        if problem.score is None:
+            gather(problem.data, self.groups, logs)
+        else:
+            observed = self.scratch.array((len(logs), problem.data.shape[1]), _FLOATS)
+            gather(problem.data, self.groups, observed)
+            problem.score(observed, logs)
+        invalid, faint = weigh(logs, self.evidence, self.peaks)
         if invalid:
             raise InvalidEvidenceError
         self._faint = faint or self.problem.chain.transitions.has_faint_weight
         if (end := self.problem.end) is not None:
-            weigh_ends(self.groups, end.row(number), self.evidence)
+            weigh_ends(self.groups, end.row(self.number), self.evidence)
             self._faint = self._faint or end.has_faint_weight
 
     def messages(self, flow: Flow) -> Numbers:
@@ -107,18 +112,15 @@ class Block:
 
 def run_block(problem: Problem, job: Callable[[Block], Result], task: Task) -> Result:
     """Run `job` on a task's block, in the first arithmetic whose range suffices."""
-    scratch = Scratch.borrow()
-    try:
-        block = Block(problem, task, scratch)
-        for number in problem.arithmetic:
-            block.weigh(number)
-            try:
-                return job(block)
-            except _OutOfRangeError:
-                continue
-        raise AssertionError("the last arithmetic cannot fail")
-    finally:
-        scratch.give_back()
+    for number in problem.arithmetic:
+        scratch = Scratch.borrow()
+        try:
+            return job(Block(problem, task, number, scratch))
+        except _OutOfRangeError:
+            continue
+        finally:
+            scratch.give_back()
+    raise AssertionError("the last arithmetic cannot fail")
 
 
 def run_blocks(problem: Problem, tasks: list[Task], job: Callable[[Block], Result]) -> list[Result]:

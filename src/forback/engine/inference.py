@@ -149,14 +149,14 @@ def best_path(problem: Problem) -> tuple[Integers, Floats]:
 
 
 def _write_path(problem: Problem, path: Integers) -> tuple[Floats, list[bool]]:
-    solver = Solver(problem, both_ways=True)
+    solver = Solver(problem, traces=True)
     seams = solver.backward.entries, solver.backward.exits
 
     def job(block: Block) -> Any:
         forward, arrivals = block.messages(solver.forward), block.arrivals()
         return trace_best(block.groups, block.evidence, forward, arrivals, *seams, path, block.work)
 
-    return solver.run(job, traces=True), solver.results
+    return solver.run(job), solver.results
 
 
 def random_paths(problem: Problem, count: int, rng: np.random.Generator) -> tuple[Integers, Floats]:

@@ -24,7 +24,7 @@ class Scratch:
     """
 
     def __init__(self, size: int) -> None:
-        self._buffer = _aligned_bytes(size)
+        self._buffer = aligned_empty((size,), np.dtype(np.uint8))
         self._used = 0
         self._latest: dict[int, tuple[tuple[int, ...], np.dtype[Any], NDArray[Any], int]] = {}
 
@@ -43,7 +43,7 @@ class Scratch:
             stop = offset + size + -size % _CACHE_LINE
             if stop > len(self._buffer):
                 self._used = stop
-                return np.ndarray(shape, dtype, _aligned_bytes(size))
+                return aligned_empty(shape, dtype)
             if len(self._latest) > _MOST_REMEMBERED:
                 self._latest.clear()
             array = np.ndarray(shape, dtype, self._buffer, offset)
@@ -57,9 +57,10 @@ class Scratch:
         _idle.append(Scratch(needed + needed // 4) if outgrown else self)
 
 
-def _aligned_bytes(size: int) -> NDArray[np.uint8]:
-    raw = np.empty(size + _CACHE_LINE, np.uint8)
-    return raw[-raw.ctypes.data % _CACHE_LINE :][:size]
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Vector loads that straddle two cache lines take twice as long."""
+    raw = np.empty(math.prod(shape) * dtype.itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _CACHE_LINE)
 
 
 def require_memory(size: int, what: str, cure: str) -> None:

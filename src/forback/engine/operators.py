@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from forback.engine.arithmetic import FAINT, Floats, Number, Numbers, Wide, zero
 from forback.engine.compiling import INLINED
 from forback.engine.lanes import REGISTER, WIDTH, Lanes, Table
+from forback.engine.memory import aligned_empty
 from forback.engine.tracing import clip, load_run, run_length, store_run, take, traced
 
 MOST_PADDING = 4 * REGISTER
@@ -27,7 +28,7 @@ class Small(NamedTuple):
 
     def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
         whole = load_run(vector[0], _outer(self.rows[0, 0], vector[0]))
-        store_run(out[0], _product(self.rows, whole))
+        store_run(out[0], _product(self.rows, 0, 0, whole, vector[0]))
 
 
 class Dense(NamedTuple):
@@ -36,10 +37,12 @@ class Dense(NamedTuple):
     panels: Numbers
 
     def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
+        run = _full_width(vector[0])
+        stride = run_length(run, vector[0])
         for panel in range(len(self.panels)):
-            totals = _outer(self.panels[panel, 0], vector[0])
-            for i in range(1, self.panels.shape[1]):
-                totals += _outer(self.panels[panel, i], vector[i])
+            totals = _product(self.panels, panel, 0, load_run(vector[0], run), vector[0])
+            for i in range(stride, self.panels.shape[1], stride):
+                totals += _product(self.panels, panel, i, load_run(vector[i], run), vector[0])
             store_run(out[panel * run_length(totals, out[0])], totals)
 
 
@@ -119,15 +122,12 @@ _full_width = traced(lambda number: number.repeated(WIDTH))
 
 
 @traced
-def _product(matrix: Table, vector: Number) -> Number:
-    states = matrix.corner.width
-    width = vector.width // states
-    terms = [
-        _times_each(matrix.cell(i, 0).load(), vector.pick(range(i * width, (i + 1) * width)))
-        for i in range(states)
-    ]
-    chains = 2 if width == 1 else 1  # a lone lane waits for each sum, so it keeps two going
-    return reduce(add, (reduce(add, terms[i::chains]) for i in range(min(chains, states))))
+def _product(panels: Table, panel: Lanes, first: Lanes, run: Number, cell: Number) -> Number:
+    """What a run of states, from the `first` on, sends to the columns of a panel."""
+    states = [run.pick(range(i, i + cell.width)) for i in range(0, run.width, cell.width)]
+    terms = [_times_each(panels.cell(panel, first + i).load(), x) for i, x in enumerate(states)]
+    chains = 2 if cell.width == 1 else 1  # a lone lane waits for each sum, so it keeps two going
+    return reduce(add, (reduce(add, terms[i::chains]) for i in range(min(chains, len(terms)))))
 
 
 class Transitions:
@@ -156,11 +156,15 @@ class Transitions:
         return not (_reaches_all(self.allowed) and _reaches_all(self.allowed.T))
 
     @cached_property
-    def step_cost(self) -> float:
-        """Roughly the nanoseconds that a step of a lone sequence takes."""
-        return (
-            15 + 3 * self.states + min(self.states * self.states / 16, int(self.allowed.sum()) / 2)
-        )
+    def lone_cost(self) -> float:
+        """Roughly the nanoseconds that a step of a lone piece takes, with its evidence."""
+        dense = self.states**2 * min(max(self.states / 3000, 1 / 40), 1 / 8)  # it outgrows caches
+        return 10 + 1.3 * self.states + min(dense, int(self.allowed.sum()) / 2)
+
+    @cached_property
+    def lane_cost(self) -> float:
+        """The same for each piece in a full group."""
+        return 1 + 1.2 * self.states + min(self.states**2, 3 * int(self.allowed.sum())) / 50
 
     def table(self, number: type[Number]) -> Numbers:
         """The matrices as numbers, one a row. Column j * K + i is the move from i to j."""
@@ -189,13 +193,15 @@ class Transitions:
         matrix = self.matrices[0].T if backward else self.matrices[0]
         # Eight registers of sums hide the latency of a multiply-add; a wide sum takes two.
         columns = min(8 * REGISTER // width, MOST_PADDING) // len(number.parts)
+        if width == 1 and states <= columns // 2:
+            columns = max(columns // 2, min(columns, 2 * _MOST_SMALL))
         if states <= min(columns, _MOST_SMALL) and (number is not Wide or width == 1):
-            return Small(_panels(matrix, number, states).reshape(states, 1))
+            return Small(_panels(matrix, number, 1, states))
         # Cost of a listed weight, in units of one in a panel.
         listed_cost = (1.2 if number is Wide else 3) * (REGISTER if width == 1 else 1)
         if listed_cost * self.allowed.sum() < states * -(-states // columns) * columns:
             return _sparse(matrix, number)
-        return Dense(_panels(matrix, number, columns))
+        return Dense(_panels(matrix, number, WIDTH // width, columns))
 
 
 def _reaches_all(allowed: NDArray[np.bool_]) -> bool:
@@ -206,11 +212,11 @@ def _reaches_all(allowed: NDArray[np.bool_]) -> bool:
     return bool(reached.all())
 
 
-def _panels(matrix: Floats, number: type[Number], columns: int) -> Numbers:
+def _panels(matrix: Floats, number: type[Number], rows: int, columns: int) -> Numbers:
     states = len(matrix)
-    padded = np.pad(matrix, [(0, 0), (0, -states % columns)])
-    weights = padded.reshape(states, -1, columns).transpose(1, 0, 2)
-    panels = np.empty(weights.shape[:2], number.dtype(columns))
+    padded = np.pad(matrix, [(0, -states % rows), (0, -states % columns)])
+    weights = padded.reshape(len(padded), -1, columns).transpose(1, 0, 2)
+    panels = aligned_empty(weights.shape[:2], number.dtype(columns))
     for name, part in zip(number.parts, number.parts_of(weights), strict=True):
         panels[name] = part
     return panels

@@ -14,7 +14,6 @@ from forback.engine.problem import Integers
 CACHED_VALUES = 1 << 16
 """State-steps in a task that its few scratch arrays can keep in cache."""
 
-_GROUP_COST = 2.5  # a step in all lanes, in steps of a lone sequence
 _SMALLEST_TASK = 50_000  # nanoseconds; below this, waking a thread costs more than it saves
 
 Groups = NDArray[Any]
@@ -82,18 +81,16 @@ def make_tasks(
     alone = 0
     while alone < len(order):
         group = pieces.lengths[order[alone : alone + WIDTH]].tolist()
-        if sum(group) > _GROUP_COST * group[0]:
+        if sum(group) * transitions.lone_cost > WIDTH * group[0] * transitions.lane_cost:
             break
         alone += 1
 
     tasks = []
     for part, width in (order[:alone], 1), (order[alone:], WIDTH):
         if len(part):
-            shortest = _SMALLEST_TASK / transitions.step_cost
-            steps = (
-                min(CACHED_VALUES / transitions.states, max(total / 8, shortest * width)) / width
-            )
-            tasks += _deal(pieces, part, width, int(steps))
+            cost = transitions.lone_cost if width == 1 else transitions.lane_cost
+            rows = min(CACHED_VALUES / transitions.states, max(total / 8, _SMALLEST_TASK / cost))
+            tasks += _deal(pieces, part, width, int(rows / width))
     return tasks
 
 

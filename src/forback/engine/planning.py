@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forback.engine.arithmetic import Numbers, distance
+from forback.engine.arithmetic import MaxPlus, Numbers, distance
 from forback.engine.blocks import NO_FLOATS, Flow, run_blocks
 from forback.engine.compiling import inlined, kernel
 from forback.engine.lanes import WIDTH
@@ -19,9 +19,10 @@ SEAM_TOLERANCE = 1e-13
 _MOST_VALUES = 1 << 22  # state-steps in one group; it bounds the scratch memory of a thread
 _FEWEST_PIECES = 2 * WIDTH  # a constant, as results must not depend on the number of threads
 _SHORTEST_PIECE = 8
-_PIECE_IN_WARM_UPS = 16
 _WORTH_CUTTING = 200_000  # nanoseconds of sweeping that repay the planning
-_MOST_TRANSFER_WORK = 8
+_PILOT_SHARE = 1 / 12  # of the time that sweeping without a warm-up would take
+_SHORTEST_RELAY_LEG = 100_000  # nanoseconds
+_MOST_TRANSFER_WORK = 72
 
 
 class Plan(NamedTuple):
@@ -39,7 +40,7 @@ def needs_cutting(problem: Problem) -> bool:
     longest = int(lengths[0] if len(lengths) == 1 else lengths.max())
     if longest < 8 * _SHORTEST_PIECE:
         return False
-    if longest * problem.chain.transitions.step_cost < _WORTH_CUTTING:
+    if longest * problem.chain.transitions.lone_cost < _WORTH_CUTTING:
         return False
     lanes_are_full = longest <= 1.25 * int(lengths.sum()) / _FEWEST_PIECES
     most = min(max(4 * _rows_of(CACHED_VALUES, states), 2048), _rows_of(_MOST_VALUES, states))
@@ -51,19 +52,29 @@ def _rows_of(values: int, states: int) -> int:
     return max(values // (WIDTH * states), _SHORTEST_PIECE)
 
 
-def make_plan(problem: Problem) -> Plan:
+def make_plan(problem: Problem, directions: int) -> Plan:
+    """A plan for sweeping in one direction or in two."""
     lengths, chain = problem.lengths, problem.chain
+    whole = Plan(Pieces(problem.firsts, lengths, np.zeros(len(lengths), bool)))
     if not needs_cutting(problem):
-        return Plan(Pieces(problem.firsts, lengths, np.zeros(len(lengths), bool)))
+        return whole
 
     longest, total = int(lengths.max()), int(lengths.sum())
     cached, roomy = _rows_of(CACHED_VALUES, chain.states), _rows_of(_MOST_VALUES, chain.states)
+    lone_cost, lane_cost = chain.transitions.lone_cost, chain.transitions.lane_cost
+    transfers = chain.states**2 * directions * total / longest <= _MOST_TRANSFER_WORK
     first_try = max(min(cached, longest // _FEWEST_PIECES) // 32, 6)
-    warm_up = _time_to_forget(problem, first_try, patience=min(longest // 16, roomy // 8))
-    transfers = chain.states * total / longest <= _MOST_TRANSFER_WORK
-    if warm_up is None and not transfers:
-        return Plan(*cut(problem, roomy))
-    length = min(max(cached, _PIECE_IN_WARM_UPS * (warm_up or 0)), roomy)
+    patience = _PILOT_SHARE * longest * lone_cost / (WIDTH * lane_cost)
+    warm_up = _time_to_forget(problem, first_try, min(patience, longest / 16, roomy / 8))
+    if warm_up is not None:
+        # Longer pieces spend less on warming up, but spill out of the caches.
+        length = min(max(cached, min(16 * warm_up, 3 * cached), 6 * warm_up), roomy)
+    elif transfers:
+        length = cached
+    elif longest <= roomy and (total >= WIDTH * longest / 2 or longest <= 4 * WIDTH * cached):
+        return whole  # a relay would only add a pass
+    else:
+        length = min(max(cached, math.ceil(_SHORTEST_RELAY_LEG / lone_cost)), roomy)
     count = _FEWEST_PIECES * math.ceil(total / (_FEWEST_PIECES * length))
     # Each further sequence may round its share of the pieces up.
     length = math.ceil(total / max(count - len(lengths) + 1, count // 2))
@@ -83,7 +94,7 @@ def cut(problem: Problem, most: int) -> tuple[Pieces, Integers | None]:
     return pieces, heads if len(sequence) > len(counts) else None
 
 
-def _time_to_forget(problem: Problem, steps: int, patience: int) -> int | None:
+def _time_to_forget(problem: Problem, steps: int, patience: float) -> int | None:
     """Race two very different guesses from a few places, and extrapolate when they will agree.
 
     This only sets the speed: every seam is checked afterwards.
@@ -106,7 +117,8 @@ def _time_to_forget(problem: Problem, steps: int, patience: int) -> int | None:
         gap = _widest_gap(flow.entries[:sites], flow.entries[sites:])
         if gap < 1e-3:
             needed = done * math.log(SEAM_TOLERANCE) / math.log(max(gap, SEAM_TOLERANCE))
-            return math.ceil(1.2 * needed)
+            # Sums forget at a steady rate. Best paths merge at a moment that varies widely.
+            return math.ceil(needed * (2.5 if problem.exact is MaxPlus else 1.2))
         steps = max(steps, done // 2)
     return None
 

@@ -75,7 +75,8 @@ class Seams:
     def mend(self, redo: Callable[[Block], Any] | None = None) -> Mask:
         """Make every entry agree with the exit that feeds it. Return the pieces that changed.
 
-        `redo` finds a piece's exit from its entry, if a plain sweep does not.
+        `redo` finds a piece's exit from its entry, if a plain sweep does not. All the broken
+        pieces are redone at once for as long as that pays.
         """
         changed = np.zeros_like(self.fed)
         broken = self._disagreeing(np.flatnonzero(self.fed))
@@ -85,9 +86,8 @@ class Seams:
             if not rounds_left:
                 self.transfer()
                 return self.fed
-            # Redo all while that pays. After that only the first of each run can come right.
             pays = len(broken) < 0.75 * before
-            front = broken if pays else np.setdiff1d(broken, broken + self.onward)
+            front = broken if pays else self._foremost(broken)
             before, rounds_left = len(broken) if pays else 0, rounds_left - 1
             self._hand_over(front)
             self._run(front, redo or self._carry)
@@ -96,6 +96,13 @@ class Seams:
             waiting = np.setdiff1d(broken, np.concatenate([front, following]))
             broken = np.union1d(waiting, self._disagreeing(following))
         return changed
+
+    def _foremost(self, broken: Integers) -> Integers:
+        """The pieces that a redo is likely to put right for good."""
+        forgets = self.plan.warm_up is not None  # then a mend seldom reaches the next broken run
+        runs = broken - np.arange(len(broken)) if forgets else np.cumsum(~self.fed)[broken]
+        _, firsts = np.unique(runs[:: self.onward], return_index=True)
+        return broken[:: self.onward][firsts]
 
     def _carry(self, block: Block) -> None:
         block.carry(self.flow)

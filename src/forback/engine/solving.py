@@ -20,10 +20,16 @@ _FEWEST_SHARES = 16
 
 
 class Solver:
-    """A plan for a problem, with its `forward` flow and, if asked for, its `backward` one."""
+    """A plan for a problem, with its `forward` flow and, if asked for, its `backward` one.
 
-    def __init__(self, problem: Problem, both_ways: bool = False, exits: bool = False) -> None:
-        self.problem, self.plan = problem, make_plan(problem)
+    A job that `traces` sets the backward exits to the states it chose, and not by a sweep.
+    """
+
+    def __init__(
+        self, problem: Problem, both_ways: bool = False, traces: bool = False, exits: bool = False
+    ) -> None:
+        self._swept, self._traces = 1 + both_ways, traces
+        self.problem, self.plan = problem, make_plan(problem, self._swept)
         heads, count = self.plan.heads, len(self.plan.pieces.firsts)
         flat = problem.chain.flat.row(problem.exact)
         start = problem.chain.start.row(problem.exact) if problem.resume is None else problem.resume
@@ -34,15 +40,14 @@ class Solver:
         shape = count if exits or heads is not None else 0, problem.chain.states + 1
         self.forward = Flow(False, start, np.empty(shape, flat.dtype), np.empty((count, 1)))
         self.backward = Flow(True, flat, np.empty(shape, flat.dtype), NO_FLOATS)
-        self._flows = [self.forward, self.backward][: 1 + both_ways]
+        self._flows = [self.forward, self.backward][: self._swept + traces]
         self.results: list[Any] = []
         """What the job returned for each share of the tasks, in a fixed order."""
 
-    def run(self, job: Job | None = None, traces: bool = False, summed: int = 0) -> Floats:
+    def run(self, job: Job | None = None, summed: int = 0) -> Floats:
         """Run `job`, which sweeps the flows, and return each sequence's log-likelihood.
 
-        With no job, only the forward flow is swept. A job that `traces` sets the backward exits
-        to the states it chose, and not by a sweep. If the job returns so many numbers to be
+        With no job, only the forward flow is swept. If the job returns so many numbers to be
         `summed`, some results are added up early to bound their memory.
         """
         problem, plan = self.problem, self.plan
@@ -71,16 +76,16 @@ class Solver:
             for seams in guessed:
                 seams.warm_up(plan.warm_up)
         else:
-            swept = 1 if traces else 2
-            run_all(Seams.transfer if plan.transfers else Seams.relay, guessed[:swept])
-            guessed = guessed[swept:]
+            run_all(Seams.transfer if plan.transfers else Seams.relay, guessed[: self._swept])
+            guessed = guessed[self._swept :]
             if job is None and not plan.transfers:
                 return self._log_likelihoods()
 
         self.results = run_all(run_share, shares)
         for seams in guessed:
-            changed = seams.mend(job if traces and seams.flow.backward else None)
-            if changed.any():
+            if self._traces and seams.flow.backward:
+                seams.mend(lambda block: self.results.append(work(block)))
+            elif (changed := seams.mend()).any():
                 stale = sorted(
                     {i % count for i, task in enumerate(tasks) if changed[pieces_in(task)].any()}
                 )

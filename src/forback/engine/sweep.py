@@ -90,7 +90,8 @@ def sweep(
             for k in range(0, states, stride):
                 following = tidy(load_run(pushed[k], blank) * scale)
                 danger |= endangered(following, doubt_zeros) & (offsets < states - k)
-                store_run(message[k], where(live, following, load_run(message[k], blank)))
+                store_run(pushed[k], where(live, following, load_run(message[k], blank)))
+            message, pushed = pushed, message  # in place it would be a masked store, which is slow
             if any_lane(danger & live):
                 return False
             weight = where(live, tidy(weight * exact(total)), weight)

@@ -206,7 +206,7 @@ def is_finite(x: Lanes) -> Any:
 def is_whole(x: Lanes) -> Any:
     """From 2**52 up every double is whole, and below it adding 2**52 rounds to one."""
     size = abs(x)
-    return ((size + 2.0**52) - 2.0**52 == size) | ((size >= 2.0**52) & (size < math.inf))
+    return (((size + 2.0**52) - 2.0**52 == size) | (size >= 2.0**52)) & (size < math.inf)
 
 
 @traced
