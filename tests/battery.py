@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import forback as fb
-from forback.engine import planning, solving
+from forback.engine import inference, planning, solving
 from tests.oracles import path_score
 from tests.oracles.log_space import forward_backward
 
@@ -112,5 +112,8 @@ def seams_every(steps, crossing):
     def make_plan(problem, directions):
         return planning.Plan(*planning.cut(problem, steps), *CROSSINGS[crossing])
 
-    with mock.patch.object(solving, "make_plan", make_plan):
+    with (
+        mock.patch.object(solving, "make_plan", make_plan),
+        mock.patch.object(inference, "needs_cutting", return_value=True),
+    ):
         yield

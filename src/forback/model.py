@@ -18,7 +18,7 @@ from forback.engine.walks import random_walks
 from forback.forecasts import Forecast
 from forback.parameters import Immutable, Names, distinct, labelled
 from forback.queries import Query, require_matrices
-from forback.results import Beliefs, Messages, Path
+from forback.results import Beliefs, Messages, Path, total_of
 from forback.sequences import Format, read, read_lengths
 from forback.states import infer_names, read_start, read_transitions
 
@@ -92,7 +92,7 @@ class HMM(Immutable):
     ) -> float | Floats:
         """log p(x), or one for each sequence in order of first appearance. -inf if impossible."""
         totals = self._query(x, lengths, by).log_likelihoods()
-        return totals if per_sequence else float(totals.sum())
+        return totals if per_sequence else total_of(totals)
 
     def filter(self, x: Any, *, lengths: Any = None, by: Any = None) -> Beliefs:
         """P(state t | steps up to t), by the forward algorithm."""
@@ -118,7 +118,7 @@ class HMM(Immutable):
         (backward, _), totals = query.ask(inference.log_messages, True)
         (forward, scales), _ = query.ask(inference.log_messages, False, open_ended=True)
         forward, backward, scales = map(query.sequences.restored, (forward, backward, scales))
-        return Messages(forward, backward, scales, float(totals.sum()))
+        return Messages(forward, backward, scales, total_of(totals))
 
     def expected_transitions(
         self, x: Any, *, lengths: Any = None, by: Any = None, per_step: bool = False

@@ -29,7 +29,7 @@ class Beliefs:
 
     @property
     def log_likelihood(self) -> float:
-        return float(self.log_likelihoods.sum())
+        return total_of(self.log_likelihoods)
 
     @cached_property
     def states(self) -> Integers:
@@ -85,7 +85,7 @@ class Path:
 
     @property
     def log_prob(self) -> float:
-        return float(self.log_probs.sum())
+        return total_of(self.log_probs)
 
     @cached_property
     def labels(self) -> NDArray[Any]:
@@ -141,6 +141,10 @@ class Messages:
             f"Messages: {counted(steps, 'step')}, {counted(states, 'state')}, "
             f"log-likelihood {self.log_likelihood:.10g}"
         )
+
+
+def total_of(per_sequence: Floats) -> float:
+    return per_sequence.item() if len(per_sequence) == 1 else float(per_sequence.sum())
 
 
 def expectation(probs: Floats, values: Any, names: Names) -> Floats:

@@ -36,6 +36,8 @@ def is_missing(value: Any) -> bool:
 
 def as_array(x: Any, name: str = "x") -> NDArray[Any]:
     """`x` without a copy where possible. Masked entries and nulls become NaN or None."""
+    if type(x) is np.ndarray:
+        return x
     if isinstance(x, np.ma.MaskedArray):
         if not np.ma.is_masked(x):
             return np.asarray(x)

@@ -35,7 +35,7 @@ def test_an_unusable_score_is_traced_to_its_observation(bad):
 
 
 def test_a_wrong_shape_is_not_broadcast():
-    with pytest.raises(ValueError, match=r"Own.log_likelihoods returned shape \(2,\)"):
+    with pytest.raises(ValueError, match=r"Own.log_likelihoods returned shape \(\d+,\)"):
         model_with(lambda x: x).smooth([1, 2])
 
 

@@ -67,7 +67,7 @@ def test_case_cut_into_many_pieces(path, crossing):
 @pytest.mark.parametrize("on_seam", [False, True])
 def test_case_deep_in_a_long_sequence(path, on_seam):
     model, trap, _ = load(path)
-    logs = np.random.default_rng(0).normal(size=(16_000, len(model.states)))
+    logs = np.random.default_rng(0).normal(size=(20_000, len(model.states)))
     plans = []
 
     def record(*arguments):

@@ -1,5 +1,7 @@
 """Random models, with zeros and extreme values, against the oracles."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import forback as fb
+from forback.engine import solving
 from tests.battery import (
     CROSSINGS,
     LOGARITHM,
@@ -108,4 +111,13 @@ def test_a_chain_that_must_end_near_a_seam_is_impossible_from_the_next_step(cros
     logs = np.zeros((40, 2))
     logs[last_step, 0] = -np.inf
     with seams_every(4, crossing):
+        check_all_verbs(model, logs)
+
+
+@pytest.mark.parametrize("crossing", CROSSINGS)
+def test_counts_added_up_in_few_shares_are_the_same(crossing):
+    rng = np.random.default_rng(0)
+    model, logs = random_model(rng, 20), rng.normal(size=(6000, 20))
+    few = mock.patch.multiple(solving, _MOST_RESULT_VALUES=1, _FEWEST_SHARES=2)
+    with few, seams_every(40, crossing):
         check_all_verbs(model, logs)

@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forback.emissions.base import Family
-from forback.engine.arithmetic import Floats, Numbers
+from forback.engine.arithmetic import Floats, Numbers, log_of
 from forback.engine.compiling import inlined, kernel
-from forback.engine.evidence import from_rows, to_rows
-from forback.engine.lanes import Lanes
 from forback.engine.problem import Integers
 from forback.engine.tracing import any_lane, is_finite, is_nan, minimum, spread, store, where
 from forback.parameters import ByState, by_state, require, require_shape
@@ -73,24 +71,8 @@ class Gaussian(Family):
         if self.covariances is None:
             _score_columns(x, self._centres, self._whitening, self._log_heights, out)
         elif _score_jointly(x, self._centres, self._whitening, self._log_heights, out):
-            self._rescore_gaps(x, out, self.covariances)
-
-    def _rescore_gaps(self, x: Numbers, out: Numbers, covariances: Floats) -> None:
-        """Score each pattern of missing columns by the normal law of the other columns."""
-        rows, logs = to_rows(x), to_rows(out)
-        present = ~np.isnan(rows)
-        logs[~present.any(axis=1)] = 0
-        partial = np.flatnonzero(present.any(axis=1) & ~present.all(axis=1))
-        patterns, kinds = np.unique(present[partial], axis=0, return_inverse=True)
-        for kind, seen in enumerate(patterns):
-            chosen = partial[kinds.ravel() == kind]
-            reduced = np.ascontiguousarray(rows[chosen][:, seen]).view(Lanes.dtype())
-            scores = np.empty((len(chosen), self.n_states))
-            whitening = _whiten(covariances[:, seen][:, :, seen])
-            centres = np.ascontiguousarray(self._centres[:, seen])
-            _score_jointly(reduced, centres, *whitening, scores.view(Lanes.dtype()))
-            logs[chosen] = scores
-        from_rows(logs, out)
+            work = np.empty((self.columns + 2, self.columns), x.dtype)
+            _score_gaps(x, self._centres, self.covariances, work, out)
 
     def check(self, data: NDArray[Any], states: int) -> None:
         rule = "Gaussian observations must be finite; mark a missing value with NaN"
@@ -180,7 +162,7 @@ def _score_columns(
 def _score_jointly(
     x: Numbers, means: Floats, whitening: Floats, log_heights: Floats, out: Numbers
 ) -> bool:
-    """Return whether any column is missing. Such rows are left for the caller."""
+    """Return whether any column is missing. Such rows are left for `_score_gaps`."""
     any_gaps, columns = False, x.shape[1]
     for t in range(len(x)):
         gaps, infinite = _screen(x, t)
@@ -198,3 +180,40 @@ def _score_jointly(
             total = where(is_finite(squares), log_heights[k] - squares, -math.inf)
             store(out[t, k], where(infinite, math.inf, total))
     return any_gaps
+
+
+@kernel
+def _score_gaps(
+    x: Numbers, means: Floats, covariances: Floats, work: Numbers, out: Numbers
+) -> None:
+    """Rescore rows with gaps, one column at a time given the earlier columns that are present.
+
+    This is the LDL factorisation, with precisions on the diagonal: zero for a missing column.
+    """
+    columns = x.shape[1]
+    slopes, partial, surprises = (
+        work,
+        work[columns],
+        work[columns + 1],
+    )
+    for t in range(len(x)):
+        gaps, infinite = _screen(x, t)
+        for k in range(len(means) if any_lane(gaps) else 0):
+            total = spread(0.0, gaps)
+            for i in range(columns):
+                variance, surprise = spread(covariances[k, i, i], gaps), x[t, i] - means[k, i]
+                for j in range(i):
+                    covariance = spread(covariances[k, i, j], gaps)
+                    for earlier in range(j):
+                        covariance = covariance - partial[earlier] * slopes[j, earlier]
+                    store(partial[j], covariance)
+                    store(slopes[i, j], covariance * slopes[j, j])
+                    variance = variance - covariance * slopes[i, j]
+                    surprise = surprise - slopes[i, j] * surprises[j]
+                absent = is_nan(x[t, i])
+                store(slopes[i, i], where(absent, 0.0, 1 / variance))
+                store(surprises[i], where(absent, 0.0, surprise))
+                cost = (log_of(variance) + surprise * surprise / variance) / 2 + _LOG_ROOT_2_PI
+                total = total - where(absent, 0.0, cost)
+            total = where(infinite, math.inf, where(is_finite(total), total, -math.inf))
+            store(out[t, k], where(gaps, total, out[t, k]))

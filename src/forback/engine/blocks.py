@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from forback.engine.arithmetic import Floats, Number, Numbers
+from forback.engine.compiling import compiled_for
 from forback.engine.evidence import InvalidEvidenceError, gather, weigh, weigh_ends
 from forback.engine.lanes import WIDTH, Lanes
 from forback.engine.memory import Scratch
-from forback.engine.operators import MOST_PADDING, Operator, Small
+from forback.engine.operators import MOST_PADDING, Operator, padded_states
 from forback.engine.pieces import Task
 from forback.engine.problem import Problem
 from forback.engine.sweep import sweep
@@ -21,11 +22,15 @@ Result = TypeVar("Result")
 
 NO_FLOATS: Floats = np.empty((0, 1))
 _FLOATS = Lanes.dtype(WIDTH)
+_sweeps: dict[Any, Callable[..., bool]] = {}
 
 
 @dataclass(slots=True)
 class Flow:
-    """The messages that enter and leave each piece in one direction. See `sweep`."""
+    """The messages that enter and leave each piece in one direction. See `sweep`.
+
+    The arrays must be contiguous, and the messages in the problem's exact numbers.
+    """
 
     backward: bool
     entries: Numbers
@@ -45,6 +50,7 @@ class Block:
     ) -> None:
         self.problem, self.number, self.scratch = problem, number, scratch
         self.groups, self.steps, self.width = _, steps, width = task
+        self._transitions = problem.chain.transitions
         self.states = states = problem.chain.states
         self.dtype = dtype = number.dtype(width)
         self.work = scratch.array((3, states + MOST_PADDING), dtype)
@@ -69,44 +75,35 @@ class Block:
         invalid, faint = weigh(logs, self.evidence, self.peaks)
         if invalid:
             raise InvalidEvidenceError
-        self._faint = faint or self.problem.chain.transitions.has_faint_weight
-        if (end := self.problem.end) is not None:
+        self._faint = faint or self._transitions.has_faint_weight
+        if (end := problem.end) is not None:
             weigh_ends(self.groups, end.row(self.number), self.evidence)
             self._faint = self._faint or end.has_faint_weight
 
     def messages(self, flow: Flow) -> Numbers:
         """Sweep, and keep the message at every step."""
-        operator = self._operator(flow)
-        padding = 0 if self.width > 1 or type(operator) is Small else -self.states % WIDTH
-        messages = self.scratch.array((self.steps, self.states + padding), self.dtype)
+        operator = self._transitions.operator(self.number, self.width, flow.backward)
+        columns = padded_states(operator, self.states, self.width)
+        messages = self.scratch.array((self.steps, columns), self.dtype)
         self._sweep(operator, flow, messages)
         return messages
 
     def carry(self, *flows: Flow) -> None:
         """Sweep for the exits and likelihoods alone."""
         for flow in flows:
-            self._sweep(self._operator(flow), flow, self.no_messages)
+            operator = self._transitions.operator(self.number, self.width, flow.backward)
+            self._sweep(operator, flow, self.no_messages)
 
     def arrivals(self) -> Numbers:
-        return self.problem.chain.transitions.table(self.number)
-
-    def _operator(self, flow: Flow) -> Operator:
-        return self.problem.chain.transitions.operator(self.number, self.width, flow.backward)
+        return self._transitions.table(self.number)
 
     def _sweep(self, operator: Operator, flow: Flow, messages: Numbers) -> None:
-        if not sweep(
-            operator,
-            flow.backward,
-            self.groups,
-            self.evidence,
-            self.peaks,
-            self._faint,
-            flow.entries,
-            messages,
-            flow.exits,
-            flow.log_likelihoods,
-            self.work,
-        ):
+        inputs = operator, flow.backward, self.groups, self.evidence, self.peaks, self._faint
+        arguments = *inputs, flow.entries, messages, flow.exits, flow.log_likelihoods, self.work
+        kinds = type(operator), operator[0].dtype, self.dtype
+        if (variant := _sweeps.get(kinds)) is None:
+            variant = _sweeps[kinds] = compiled_for(sweep, arguments)
+        if not variant(*arguments):
             raise _OutOfRangeError
 
 

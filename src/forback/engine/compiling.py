@@ -35,6 +35,13 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
+def compiled_for(function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    """The variant of a kernel for such arguments. It skips the microsecond of checking types."""
+    signature = tuple(map(function.typeof_pyval, arguments))
+    variant: Callable[..., Any] = function.compile(signature)
+    return variant
+
+
 class _Kernel(CPUDispatcher):  # type: ignore[misc]
     """A dispatcher that names each compiled variant after everything its code depends on.
 

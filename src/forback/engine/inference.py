@@ -5,6 +5,7 @@ Where that is -inf, the sequence's other results mean nothing.
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -136,7 +137,7 @@ def pair_probs(problem: Problem, per_step: bool) -> tuple[Floats, Floats]:
         return counts
 
     totals = solver.run(job, summed=states * states)
-    return out.reshape(-1, states, states) if per_step else sum(solver.results), totals
+    return out.reshape(-1, states, states) if per_step else reduce(np.add, solver.results), totals
 
 
 def best_path(problem: Problem) -> tuple[Integers, Floats]:

@@ -95,7 +95,7 @@ def _push(operator: Any, rows: Any, vector: Any, out: Any) -> Any:
 
 
 def state_runs(operator: Operator, evidence: Numbers) -> tuple[int, Any]:
-    """The number of states, and zeros for as many of them as a sweep should handle at once."""
+    """Where runs of states stop, and zeros for one run: the states that a sweep takes at once."""
     raise NotImplementedError("only kernels call this")
 
 
@@ -109,6 +109,13 @@ def _state_runs(operator: Any, evidence: Any) -> Any:
         return evidence.shape[1], zero(_full_width(evidence[0, 0]))
 
     return all_at_once if operator.instance_class is Small else filling_the_lanes
+
+
+def padded_states(operator: Operator, states: int, width: int) -> int:
+    """The states, and whatever more their last run covers."""
+    if type(operator) is Small:
+        return operator.rows.size
+    return states + (-states % WIDTH if width == 1 else 0)
 
 
 def _times_each(weights: Number, value: Number) -> Number:
@@ -196,7 +203,8 @@ class Transitions:
         if width == 1 and states <= columns // 2:
             columns = max(columns // 2, min(columns, 2 * _MOST_SMALL))
         if states <= min(columns, _MOST_SMALL) and (number is not Wide or width == 1):
-            return Small(_panels(matrix, number, 1, states))
+            size = states if width > 1 else 1 << (states - 1).bit_length()  # a whole register
+            return Small(_panels(matrix, number, size, size))
         # Cost of a listed weight, in units of one in a panel.
         listed_cost = (1.2 if number is Wide else 3) * (REGISTER if width == 1 else 1)
         if listed_cost * self.allowed.sum() < states * -(-states // columns) * columns:

@@ -57,8 +57,8 @@ def group_dtype(width: int) -> np.dtype[Any]:
     )
 
 
-def pieces_in(task: Task) -> Integers:
-    pieces: Integers = task.groups["piece"][Lanes.parts[0]].ravel()
+def pieces_in(tasks: list[Task]) -> Integers:
+    pieces = np.concatenate([task.groups["piece"][Lanes.parts[0]].ravel() for task in tasks])
     return pieces[pieces >= 0]
 
 

@@ -23,6 +23,7 @@ _WORTH_CUTTING = 200_000  # nanoseconds of sweeping that repay the planning
 _PILOT_SHARE = 1 / 12  # of the time that sweeping without a warm-up would take
 _SHORTEST_RELAY_LEG = 100_000  # nanoseconds
 _MOST_TRANSFER_WORK = 72
+_ONE_UNCUT = np.zeros(1, bool)
 
 
 class Plan(NamedTuple):
@@ -37,10 +38,8 @@ class Plan(NamedTuple):
 
 def needs_cutting(problem: Problem) -> bool:
     lengths, states = problem.lengths, problem.chain.states
-    longest = int(lengths[0] if len(lengths) == 1 else lengths.max())
-    if longest < 8 * _SHORTEST_PIECE:
-        return False
-    if longest * problem.chain.transitions.lone_cost < _WORTH_CUTTING:
+    longest = lengths.item() if len(lengths) == 1 else int(lengths.max())
+    if longest * problem.chain.transitions.lone_cost < _WORTH_CUTTING or longest < 64:
         return False
     lanes_are_full = longest <= 1.25 * int(lengths.sum()) / _FEWEST_PIECES
     most = min(max(4 * _rows_of(CACHED_VALUES, states), 2048), _rows_of(_MOST_VALUES, states))
@@ -55,7 +54,8 @@ def _rows_of(values: int, states: int) -> int:
 def make_plan(problem: Problem, directions: int) -> Plan:
     """A plan for sweeping in one direction or in two."""
     lengths, chain = problem.lengths, problem.chain
-    whole = Plan(Pieces(problem.firsts, lengths, np.zeros(len(lengths), bool)))
+    uncut = _ONE_UNCUT if len(lengths) == 1 else np.zeros(len(lengths), bool)
+    whole = Plan(Pieces(problem.firsts, lengths, uncut))
     if not needs_cutting(problem):
         return whole
 

@@ -1,6 +1,8 @@
 """Run a job over every piece of every sequence, with the right messages at the pieces' ends."""
 
 from collections.abc import Callable
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -29,18 +31,19 @@ class Solver:
         self, problem: Problem, both_ways: bool = False, traces: bool = False, exits: bool = False
     ) -> None:
         self._swept, self._traces = 1 + both_ways, traces
-        self.problem, self.plan = problem, make_plan(problem, self._swept)
-        heads, count = self.plan.heads, len(self.plan.pieces.firsts)
-        flat = problem.chain.flat.row(problem.exact)
-        start = problem.chain.start.row(problem.exact) if problem.resume is None else problem.resume
-        if heads is not None:
+        self.problem, chain, exact = problem, problem.chain, problem.arithmetic[-1]
+        self.plan = plan = make_plan(problem, self._swept)
+        count, flat = len(plan.pieces.firsts), chain.flat.row(exact)
+        start = chain.start.row(exact) if problem.resume is None else problem.resume
+        if plan.heads is not None:
             flat = flat.repeat(count, axis=0)
             start, known = flat.copy(), start
-            start[heads] = known
-        shape = count if exits or heads is not None else 0, problem.chain.states + 1
-        self.forward = Flow(False, start, np.empty(shape, flat.dtype), np.empty((count, 1)))
-        self.backward = Flow(True, flat, np.empty(shape, flat.dtype), NO_FLOATS)
-        self._flows = [self.forward, self.backward][: self._swept + traces]
+            start[plan.heads] = known
+        ahead = behind = flat[:0]
+        if exits or plan.heads is not None:
+            ahead, behind = np.empty((2, count, chain.states + 1), flat.dtype)
+        self.forward = Flow(False, start, ahead, np.empty((count, 1)))
+        self.backward = Flow(True, flat, behind, NO_FLOATS)
         self.results: list[Any] = []
         """What the job returned for each share of the tasks, in a fixed order."""
 
@@ -55,49 +58,39 @@ class Solver:
         tasks = make_tasks(plan.pieces, problem.chain.transitions)
         if len(tasks) == 1 and plan.heads is None:
             self.results = [run_block(problem, work, tasks[0])]
-            return self.forward.log_likelihoods[:, 0]
-        count = len(tasks)
-        if summed:
-            count = min(count, max(_MOST_RESULT_VALUES // summed, _FEWEST_SHARES))
-        shares = [tasks[i::count] for i in range(count)]
+        else:
+            count = max(_MOST_RESULT_VALUES // summed, _FEWEST_SHARES) if summed else len(tasks)
+            shares = [tasks[i::count] for i in range(min(count, len(tasks)))]
+            self._run_and_mend(work, shares, job is None)
+        totals = self.forward.log_likelihoods.ravel()
+        return totals if plan.heads is None else np.add.reduceat(totals, plan.heads)
 
-        def run_share(share: list[Task]) -> Any:
-            result = run_block(problem, work, share[0])
-            for task in share[1:]:
-                result += run_block(problem, work, task)
-            return result
-
-        if plan.heads is None:
-            self.results = run_all(run_share, shares)
-            return self.forward.log_likelihoods[:, 0]
-
-        guessed = [Seams(problem, plan, flow) for flow in self._flows]
+    def _run_and_mend(self, job: Job, shares: list[list[Task]], only_carries: bool) -> None:
+        problem, plan = self.problem, self.plan
+        flows = [] if plan.heads is None else [self.forward, self.backward]
+        guessed = [Seams(problem, plan, flow) for flow in flows[: self._swept + self._traces]]
         if plan.warm_up is not None:
             for seams in guessed:
                 seams.warm_up(plan.warm_up)
-        else:
+        elif guessed:
             run_all(Seams.transfer if plan.transfers else Seams.relay, guessed[: self._swept])
             guessed = guessed[self._swept :]
-            if job is None and not plan.transfers:
-                return self._log_likelihoods()
+            if only_carries and not plan.transfers:
+                return
+
+        def run_share(share: list[Task]) -> Any:
+            return reduce(add, (run_block(problem, job, task) for task in share))
 
         self.results = run_all(run_share, shares)
         for seams in guessed:
             if self._traces and seams.flow.backward:
-                seams.mend(lambda block: self.results.append(work(block)))
+                seams.mend(lambda block: self.results.append(job(block)))
             elif (changed := seams.mend()).any():
-                stale = sorted(
-                    {i % count for i, task in enumerate(tasks) if changed[pieces_in(task)].any()}
-                )
+                stale = [i for i, share in enumerate(shares) if changed[pieces_in(share)].any()]
                 redone = run_all(run_share, [shares[i] for i in stale])
                 for i, result in zip(stale, redone, strict=True):
                     self.results[i] = result
-        return self._log_likelihoods()
 
     def last_exits(self) -> Numbers:
         """(sequences, K): the forward message after each sequence's last step."""
         return self.forward.exits[~self.plan.pieces.continued, :-1].copy()
-
-    def _log_likelihoods(self) -> Floats:
-        assert self.plan.heads is not None
-        return np.add.reduceat(self.forward.log_likelihoods[:, 0], self.plan.heads)

@@ -56,10 +56,11 @@ def sweep(
     `faint` says that some evidence or transition is small enough for a product to underflow.
     Returns False, as soon as it knows, if the range of this arithmetic may not have sufficed.
     """
-    states, blank = state_runs(operator, evidence)
+    stop, blank = state_runs(operator, evidence)
+    states = evidence.shape[1]
     message, belief, pushed = work[0], work[1], work[2]
     stride, offsets = run_length(blank, message[0]), run_offsets(blank, message[0])
-    for k in range(0, states, stride):  # the last run may reach past the last state
+    for k in range(0, stop, stride):  # the last run may reach past the last state
         store_run(message[k], blank)
         store_run(pushed[k], blank)
     for group in groups:
@@ -76,7 +77,7 @@ def sweep(
             t, live = group.at + step, (live_to > step) & (step >= live_from)
 
             totals = blank
-            for k in range(0, states, stride):
+            for k in range(0, stop, stride):
                 prior = load_run(message[k], blank)
                 if len(messages):
                     store_run(messages[t, k], prior)
@@ -87,7 +88,7 @@ def sweep(
             push(operator, group.first + step, belief, pushed)
 
             scale, danger = reciprocal(total), spread(endangered(total, True), blank)
-            for k in range(0, states, stride):
+            for k in range(0, stop, stride):
                 following = tidy(load_run(pushed[k], blank) * scale)
                 danger |= endangered(following, doubt_zeros) & (offsets < states - k)
                 store_run(pushed[k], where(live, following, load_run(message[k], blank)))
