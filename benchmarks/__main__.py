@@ -24,16 +24,14 @@ def main():
     parser.add_argument("--states", nargs="+", type=int)
     parser.add_argument("--steps", type=int, help="rows of data in each cell")
     options = parser.parse_args()
-    rate = cells.matrix_multiply_rate()
-    print(f"matrix multiply: {rate:.0f} GFLOP/s")
     if "startup" in options.parts:
         startup.report()
     for part in _KINDS:
         if part in options.parts:
-            _report(part, options, rate)
+            _report(part, options)
 
 
-def _report(part, options, rate):
+def _report(part, options):
     names = "forback", *cells.PEERS[: None if part == "hard" else -1]
     print(f"\n{part:<44}", *(f"{name:>12}" for name in names), "  ratio  of matmul")
     kinds = [kind for kind in _KINDS[part] if kind in options.kinds]
@@ -42,6 +40,7 @@ def _report(part, options, rate):
         options.states or _STATES[part], kinds, options.shapes
     ):
         work = workloads.make(kind, states, shape, options.steps)
+        rate = cells.matrix_multiply_rate() if states >= 256 else math.nan
         for verb in options.verbs:
             cell = cells.measure(work, verb, hard=part == "hard")
             ratios[verb].append(cell.ratio)
@@ -53,7 +52,7 @@ def _report(part, options, rate):
                 f"K={states:<5} {kind:<15} {shape:<5} {verb:<14}",
                 *(f"{time:>12}" for time in times),
                 f"{cell.ratio:6.1f}x",
-                f"{share:9.0%}" if states >= 256 else "",
+                f"{share:4.0%} of {rate:.0f} GFLOP/s" if states >= 256 else "",
                 flush=True,
             )
     ratios["all"] = list(itertools.chain(*ratios.values()))

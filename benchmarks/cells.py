@@ -11,7 +11,7 @@ from benchmarks import peers
 
 VERBS = "smooth", "log_likelihood", "viterbi"
 PEERS = "hmmlearn", "dynamax", "deeptime", "hmmlearn_log"
-_ROUNDS = 2
+_ROUNDS = 3
 _MOST_SCALAR_WORK = 100_000_000  # T * K * K
 
 
@@ -85,6 +85,6 @@ def _score(work, path):
 def matrix_multiply_rate():
     """Floating-point operations a nanosecond, on all cores."""
     matrix = np.random.default_rng(0).random((2048, 2048))
-    rate = 2 * len(matrix) ** 3 / (quickest(lambda: matrix @ matrix, 1) * 1e9)
-    time.sleep(1)  # its threads spin for a while
+    rate = 2 * len(matrix) ** 3 / (quickest(lambda: matrix @ matrix, 0.5) * 1e9)
+    time.sleep(0.5)  # its threads spin for a while
     return rate

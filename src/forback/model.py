@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 from forback.display import counted, table
 from forback.emissions.base import Emissions, Family, GivenLogs
 from forback.engine import inference
-from forback.engine.arithmetic import Floats
+from forback.engine.arithmetic import Floats, Integers
 from forback.engine.memory import require_memory
-from forback.engine.problem import Chain, Integers, Problem
+from forback.engine.problem import Chain, Problem
 from forback.engine.walks import random_walks
 from forback.forecasts import Forecast
 from forback.parameters import Immutable, Names, distinct, labelled

@@ -30,7 +30,7 @@ class Query:
             data = family.encode(values)
         except ObservationError as error:
             raise sequences.explained(error, family.columns) from None
-        score = None if type(family) is GivenLogs else family.score
+        score = None if type(family) is GivenLogs else family.lookup or family.score
         self.problem = Problem(chain, data, score, sequences.firsts, sequences.lengths)
 
     def log_likelihoods(self) -> Floats:

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forback.display import counted, table
-from forback.engine.arithmetic import Floats
-from forback.engine.problem import Integers
+from forback.engine.arithmetic import Floats, Integers
 from forback.parameters import ByState, Names, by_state, listing, require_shape
 from forback.sequences import Sequences
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forback.display import counted
-from forback.engine.problem import Integers
+from forback.engine.arithmetic import Integers
 from forback.parameters import Names, listing, plain
 from forback.values import ObservationError, Text, as_array, as_objects, as_table, is_missing
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from forback.display import one_line
-from forback.engine.arithmetic import Floats, Numbers
+from forback.engine.arithmetic import Floats, Integers, Numbers
 from forback.engine.evidence import from_rows, to_rows
 from forback.engine.lanes import Lanes
-from forback.engine.problem import Integers
+from forback.engine.lookup import Lookup
 from forback.parameters import Immutable, Names, by_state
 from forback.sequences import Format, read
 from forback.values import ObservationError, as_numbers, require_observations
@@ -25,6 +25,8 @@ class Emissions(ABC):
 
     columns: int = 1
     """D, the numbers in one observation."""
+    lookup: Lookup | None = None
+    """A quicker way to score encoded observations that are codes."""
 
     @abstractmethod
     def log_likelihoods(self, x: Any) -> ArrayLike:

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from forback.emissions.alphabet import Alphabet, is_letter
 from forback.emissions.base import Family
-from forback.engine.arithmetic import Floats, Numbers
+from forback.engine.arithmetic import Floats, Integers, Numbers
 from forback.engine.compiling import kernel
-from forback.engine.problem import Integers
-from forback.engine.tracing import is_nan, is_whole, load, store, take, to_index, where
+from forback.engine.lookup import Lookup, rows_for
+from forback.engine.tracing import store, take
 from forback.engine.walks import draw
 from forback.parameters import (
     Names,
@@ -40,7 +40,7 @@ class Categorical(Family):
     symbols: Names
     missing: Names
     _alphabet: Alphabet
-    _logs_by_code: Floats
+    lookup: Lookup
 
     def __init__(
         self,
@@ -67,11 +67,9 @@ class Categorical(Family):
         if isinstance(missing, str) and not (missing and all(map(is_letter, names))):
             missing = [missing]  # a word, rather than a string of letters
         gaps = distinct(list(missing) if isinstance(missing, Set) else missing, "missing")
-        logs = np.full((count + 2, len(table)), np.inf)  # then a missing and an unknown symbol
-        with np.errstate(divide="ignore"):
-            logs[:count], logs[count] = np.log(table.T), 0
         self._set(probs=table, symbols=names, missing=gaps, n_states=len(table), state_names=states)
-        self._set(_alphabet=Alphabet(names, gaps), _logs_by_code=logs)
+        with np.errstate(divide="ignore"):
+            self._set(_alphabet=Alphabet(names, gaps), lookup=Lookup(np.log(table.T)))
 
     @property
     def format(self) -> Format:
@@ -84,7 +82,7 @@ class Categorical(Family):
         return self._alphabet.encode(values)
 
     def score(self, x: Numbers, out: Numbers) -> None:
-        _score(x, self._logs_by_code, out)
+        _score(x, self.lookup.logs, out)
 
     def check(self, data: NDArray[Any], states: int) -> None:
         known = (data >= 0) & (data < len(self.symbols)) & (data == np.floor(data))
@@ -116,10 +114,7 @@ class Categorical(Family):
 
 @kernel
 def _score(x: Numbers, logs_by_code: Floats, out: Numbers) -> None:
-    count = len(logs_by_code) - 2
     for t in range(len(x)):
-        code = load(x[t, 0])
-        known = is_whole(code) & (code >= 0) & (code < count)
-        rows = to_index(where(known, code, where(is_nan(code), count, count + 1.0)))
+        rows = rows_for(x[t, 0], len(logs_by_code))
         for k in range(out.shape[1]):
             store(out[t, k], take(logs_by_code, rows, k))

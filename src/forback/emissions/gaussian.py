@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forback.emissions.base import Family
-from forback.engine.arithmetic import Floats, Numbers, log_of
+from forback.engine.arithmetic import Floats, Integers, Numbers, log_of
 from forback.engine.compiling import inlined, kernel
-from forback.engine.problem import Integers
 from forback.engine.tracing import any_lane, is_finite, is_nan, minimum, spread, store, where
 from forback.parameters import ByState, by_state, require, require_shape
 from forback.values import require_observations

@@ -31,6 +31,7 @@ _LEAST_OVERLAP = 1e-60  # what raising adds to a posterior is then far below FAI
 _SMALLEST_NORMAL = 2.0**-1022
 
 Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
 Numbers = NDArray[Any]
 """A structured array whose elements are packets."""
 

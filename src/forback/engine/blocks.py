@@ -11,6 +11,7 @@ from forback.engine.arithmetic import Floats, Number, Numbers
 from forback.engine.compiling import compiled_for
 from forback.engine.evidence import InvalidEvidenceError, gather, weigh, weigh_ends
 from forback.engine.lanes import WIDTH, Lanes
+from forback.engine.lookup import Lookup
 from forback.engine.memory import Scratch
 from forback.engine.operators import MOST_PADDING, Operator, padded_states
 from forback.engine.pieces import Task
@@ -21,7 +22,7 @@ from forback.engine.threads import run_all
 Result = TypeVar("Result")
 
 NO_FLOATS: Floats = np.empty((0, 1))
-_FLOATS = Lanes.dtype(WIDTH)
+FLOATS = Lanes.dtype(WIDTH)
 _sweeps: dict[Any, Callable[..., bool]] = {}
 
 
@@ -58,27 +59,33 @@ class Block:
         spare_rows = WIDTH // states + 1  # the last run of states reads past its row
         self.evidence = scratch.array((steps + spare_rows, states), dtype)
         self.no_messages = self.evidence[:0]
-        shape = steps * width // WIDTH, states
-        if width > 1 and len(number.parts) == 1:  # weighing in place spares the caches
-            self._weigh(np.ndarray(shape, _FLOATS, self.evidence))
-        else:
-            self._weigh(scratch.array(shape, _FLOATS))
-
-    def _weigh(self, logs: Numbers) -> None:
-        problem = self.problem
-        if problem.score is None:
-            gather(problem.data, self.groups, logs)
-        else:
-            observed = self.scratch.array((len(logs), problem.data.shape[1]), _FLOATS)
-            gather(problem.data, self.groups, observed)
-            problem.score(observed, logs)
-        invalid, faint = weigh(logs, self.evidence, self.peaks)
+        invalid, faint = self._weigh(steps * width // WIDTH)
         if invalid:
             raise InvalidEvidenceError
         self._faint = faint or self._transitions.has_faint_weight
         if (end := problem.end) is not None:
-            weigh_ends(self.groups, end.row(self.number), self.evidence)
+            weigh_ends(self.groups, end.row(number), self.evidence)
             self._faint = self._faint or end.has_faint_weight
+
+    def _weigh(self, packets: int) -> tuple[bool, bool]:
+        data, score, shape = self.problem.data, self.problem.score, (packets, self.states)
+        if score is not None:
+            self.observed = self.scratch.array((packets, data.shape[1]), FLOATS)
+            gather(data, self.groups, self.observed)
+        if isinstance(score, Lookup):
+            return score.weigh(self.observed, self.number, self.evidence, self.peaks)
+        in_place = self.width > 1 and len(self.number.parts) == 1  # it spares the caches
+        logs = (
+            np.ndarray(shape, FLOATS, self.evidence)
+            if in_place
+            else self.scratch.array(shape, FLOATS)
+        )
+        if score is None:
+            gather(data, self.groups, logs)
+        else:
+            score(self.observed, logs)
+        flags: tuple[bool, bool] = weigh(logs, self.evidence, self.peaks)
+        return flags
 
     def messages(self, flow: Flow) -> Numbers:
         """Sweep, and keep the message at every step."""

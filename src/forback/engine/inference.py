@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from forback.engine.arithmetic import Floats, Numbers, Wide
+from forback.engine.arithmetic import Floats, Integers, Numbers, Wide
 from forback.engine.blocks import NO_FLOATS, Block
 from forback.engine.lanes import WIDTH
 from forback.engine.pairs import STRIP, count_pairs, tiles_of, write_pairs
@@ -25,7 +25,6 @@ from forback.engine.problem import (
     RAISED_SUM_PRODUCT,
     WIDE_ONLY,
     Arithmetic,
-    Integers,
     Problem,
 )
 from forback.engine.solving import Solver

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from forback.engine.arithmetic import Floats, Numbers, probability, reciprocal, zero
+from forback.engine.arithmetic import Floats, Integers, Numbers, probability, reciprocal, zero
 from forback.engine.compiling import inlined, kernel
 from forback.engine.pieces import Groups
-from forback.engine.problem import Integers
 from forback.engine.tracing import clip, lane_sum, minimum, put, take, where
 
 STRIP = 65

@@ -4,6 +4,7 @@ import math
 
 from forback.engine.arithmetic import (
     Floats,
+    Integers,
     Numbers,
     inflated,
     log,
@@ -14,7 +15,6 @@ from forback.engine.arithmetic import (
 )
 from forback.engine.compiling import kernel
 from forback.engine.pieces import Groups
-from forback.engine.problem import Integers
 from forback.engine.tracing import any_lane, clip, maximum, put, spread, take, where
 
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from forback.engine.arithmetic import Integers
 from forback.engine.compiling import kernel
 from forback.engine.lanes import WIDTH, Lanes
 from forback.engine.operators import Transitions
-from forback.engine.problem import Integers
 
 CACHED_VALUES = 1 << 16
 """State-steps in a task that its few scratch arrays can keep in cache."""

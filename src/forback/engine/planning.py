@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forback.engine.arithmetic import MaxPlus, Numbers, distance
+from forback.engine.arithmetic import Integers, MaxPlus, Numbers, distance
 from forback.engine.blocks import NO_FLOATS, Flow, run_blocks
 from forback.engine.compiling import inlined, kernel
 from forback.engine.lanes import WIDTH
 from forback.engine.pieces import CACHED_VALUES, Pieces, make_tasks
-from forback.engine.problem import Integers, Problem
+from forback.engine.problem import Problem
 from forback.engine.tracing import maximum
 
 SEAM_TOLERANCE = 1e-13

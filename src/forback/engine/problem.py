@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from forback.engine.arithmetic import (
     FAINT,
     Floats,
+    Integers,
     MaxPlus,
     Number,
     Numbers,
@@ -19,9 +20,8 @@ from forback.engine.arithmetic import (
     Scaled,
     Wide,
 )
+from forback.engine.lookup import Lookup
 from forback.engine.operators import Transitions
-
-Integers = NDArray[np.int64]
 
 Arithmetic = tuple[type[Number], ...]
 """The kinds of number to try in turn. The last cannot fail, and carries messages across seams."""
@@ -67,7 +67,7 @@ class Problem:
     chain: Chain
     data: NDArray[Any]
     """(T, D) observations, or (T, K) log-likelihoods if there is no `score`."""
-    score: Callable[[Numbers, Numbers], None] | None
+    score: Callable[[Numbers, Numbers], None] | Lookup | None
     """Writes the (n, K) log-likelihoods of (n, D) observations, in lanes, into the second."""
     firsts: Integers
     """The first row of each sequence."""

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from forback.engine.arithmetic import Numbers, reciprocal, rough_log, tidy, zero
+from forback.engine.arithmetic import Integers, Numbers, reciprocal, rough_log, tidy, zero
 from forback.engine.blocks import NO_FLOATS, Block, Flow, run_blocks
 from forback.engine.compiling import kernel
 from forback.engine.pieces import Pieces, make_tasks
 from forback.engine.planning import SEAM_TOLERANCE, Plan, gap_between
-from forback.engine.problem import Integers, Problem
+from forback.engine.problem import Problem
 
 Mask = NDArray[np.bool_]
 

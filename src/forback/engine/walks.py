@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from forback.engine.arithmetic import Floats
+from forback.engine.arithmetic import Floats, Integers
 from forback.engine.compiling import inlined, kernel
-from forback.engine.problem import Chain, Integers
+from forback.engine.problem import Chain
 
 
 def random_walks(chain: Chain, lengths: Integers, rng: np.random.Generator) -> Integers:

@@ -1,0 +1,61 @@
+"""Evidence for observations that are codes from 0 up, which is weighed once for each code."""
+
+from typing import Any
+
+import numpy as np
+
+from forback.engine.arithmetic import Floats, Number, Numbers
+from forback.engine.compiling import inlined, kernel
+from forback.engine.evidence import weigh
+from forback.engine.lanes import Lanes
+from forback.engine.tracing import (
+    any_lane,
+    is_nan,
+    is_whole,
+    run_length,
+    spread,
+    store_down,
+    store_run,
+    take,
+    to_index,
+    where,
+)
+
+
+class Lookup:
+    def __init__(self, logs_by_code: Floats) -> None:
+        codes, states = logs_by_code.shape
+        self.logs = np.zeros((codes + 2, states))
+        """A row for each code, then one for a missing and one for an unknown code."""
+        self.logs[:codes], self.logs[-1] = logs_by_code, np.inf
+        self._weighed: dict[type[Number], tuple[Numbers, Floats, bool]] = {}
+
+    def weigh(
+        self, x: Numbers, number: type[Number], evidence: Numbers, peaks: Numbers
+    ) -> tuple[bool, bool]:
+        """What `weigh` would do with the log-likelihoods of the (n, 1) codes `x`."""
+        if number not in self._weighed:
+            table, tops = np.empty(self.logs.shape, number.dtype()), np.empty((len(self.logs), 1))
+            _, faint = weigh(self.logs.view(Lanes.dtype()), table, tops.ravel().view(Lanes.dtype()))
+            self._weighed[number] = table, tops, faint
+        table, tops, faint = self._weighed[number]
+        return _look_up(x, table, tops, evidence, peaks), faint
+
+
+@inlined
+def rows_for(code: Any, rows: int) -> Any:
+    """The row for each code, in a table whose last two are for missing and unknown codes."""
+    known = is_whole(code) & (code >= 0) & (code < rows - 2)
+    return to_index(where(known, code, where(is_nan(code), rows - 2.0, rows - 1.0)))
+
+
+@kernel
+def _look_up(x: Numbers, table: Numbers, tops: Floats, evidence: Numbers, peaks: Numbers) -> bool:
+    stride, unknown = run_length(x[0, 0], peaks[0]), spread(False, x[0, 0])
+    for t in range(len(x)):
+        rows = rows_for(x[t, 0], len(table))
+        unknown |= rows == len(table) - 1
+        store_run(peaks[t * stride], take(tops, rows, 0))
+        for k in range(table.shape[1]):
+            store_down(evidence, t * stride, k, take(table, rows, k))
+    return bool(any_lane(unknown))
