@@ -52,7 +52,7 @@ DATES = np.array(["2024-01-01", "2024-01-02"], "M8[ns]")
         ({"emissions": fb.Poisson({"a": 1}), "states": "ab"}, "emissions has no entry for 'b'"),
         ({"emissions": fb.Poisson({"a": 1, "c": 2}), "states": "ab"}, "emissions names 'c'"),
         ({"start": "stationary", "transitions": np.eye(2)}, "start: .* 0 and 1 never reach"),
-        ({"start": "stationary", "transitions": [MOVES]}, "start: .* per-step transitions"),
+        ({"start": "stationary", "transitions": [MOVES]}, "start: .* transitions that vary"),
     ],
 )
 def test_a_bad_model(changes, message):
@@ -116,7 +116,7 @@ def test_a_bad_argument(call, message):
         (TWO, [[1, 2], [3]], {}, "x has rows of different lengths"),
         (TWO, [[[1, 2]], [[1, 2], [3]]], {}, r"x\[1\] has rows of different lengths"),
         (GIVEN, [0, 1, 1], {}, r"without emissions takes \(T, 2\) log-likelihoods"),
-        (ONE, FRAME, {}, r"x has 2 columns of observations \('id', 'x'\).* select"),
+        (ONE, FRAME, {}, r"x has 2 columns \('id', 'x'\).* select"),
         (GIVEN, [[0, 0], [0, np.inf]], {}, "inf at row 1, column 1, but .* finite or -inf"),
         (GIVEN, [[0, 0], [np.nan, 0]], {}, "nan at row 1, column 0, but .* Use -inf"),
         (TWO, [[0, 0], [np.nan, -np.inf]], {}, "-inf at row 1, column 1, but .* finite"),

@@ -94,9 +94,9 @@ def test_a_model_prints_as_tables():
         "low     0.6     0.9      0.1",
         "high    0.4     0.3      0.7",
         "",
-        "      mean  variance",
-        "low      0         1",
-        "high    10         2",
+        "      mean     sd",
+        "low      0      1",
+        "high    10  1.414",
     ]
 
 

@@ -1,6 +1,7 @@
 """Hidden Markov models: exact inference, fast by default."""
 
-from forback.emissions import Categorical, Emissions, Gaussian, Poisson
+from forback.covariates import LogitTransitions
+from forback.emissions import Categorical, Emissions, Gaussian, Independent, Poisson
 from forback.engine.threads import get_threads, set_threads
 from forback.errors import ImpossibleSequenceError
 from forback.forecasts import Forecast
@@ -17,6 +18,8 @@ __all__ = [
     "Forecast",
     "Gaussian",
     "ImpossibleSequenceError",
+    "Independent",
+    "LogitTransitions",
     "Messages",
     "Path",
     "Poisson",

@@ -13,7 +13,7 @@ from forback.engine.arithmetic import Floats
 from forback.engine.evidence import InvalidEvidenceError
 from forback.engine.problem import Chain, Problem
 from forback.errors import ImpossibleSequenceError
-from forback.sequences import Sequences
+from forback.sequences import Format, Sequences
 from forback.values import ObservationError
 
 Result = TypeVar("Result")
@@ -24,12 +24,10 @@ _CHECKED_AT_ONCE = 1 << 14
 class Query:
     """A chain and some observations, ready for any of the engine's questions."""
 
-    def __init__(self, chain: Chain, family: Emissions, values: Any, sequences: Sequences) -> None:
-        self.sequences, self._family = sequences, family
-        try:
-            data = family.encode(values)
-        except ObservationError as error:
-            raise sequences.explained(error, family.columns) from None
+    def __init__(
+        self, chain: Chain, family: Emissions, data: Any, sequences: Sequences, expected: Format
+    ) -> None:
+        self.sequences, self._family, self._expected = sequences, family, expected
         score = None if type(family) is GivenLogs else family.lookup or family.score
         self.problem = Problem(chain, data, score, sequences.firsts, sequences.lengths)
 
@@ -66,13 +64,8 @@ class Query:
 
     def _explain_invalid(self) -> NoReturn:
         # The engine screens each block as it reads it, which spares a pass over valid data.
-        for first in range(0, len(self.problem.data), _CHECKED_AT_ONCE):
-            try:
-                rows = self.problem.data[first : first + _CHECKED_AT_ONCE]
-                self._family.check(rows, self.problem.chain.states)
-            except ObservationError as error:
-                error.args = (first + error.args[0], *error.args[1:])
-                raise self.sequences.explained(error, self._family.columns) from None
+        states = self.problem.chain.states
+        require_usable(self._family, self.problem.data, states, self.sequences, self._expected)
         raise ValueError("the emissions gave a log-likelihood of NaN or +inf") from None
 
     def _explain_impossible(self, sequence: int) -> NoReturn:
@@ -80,6 +73,24 @@ class Query:
         key = None if self.sequences.keys is None else self.sequences.keys[sequence]
         last = int(self.sequences.lengths[sequence]) - 1
         raise ImpossibleSequenceError(sequence, last if step is None else step, key, step is None)
+
+
+def encoded(family: Emissions, values: Any, sequences: Sequences, expected: Format) -> Any:
+    try:
+        return family.encode(values, sequences)
+    except ObservationError as error:
+        raise sequences.explained(error, expected) from None
+
+
+def require_usable(
+    family: Emissions, data: Any, states: int, sequences: Sequences, expected: Format
+) -> None:
+    for first in range(0, len(data), _CHECKED_AT_ONCE):
+        try:
+            family.check(data[first : first + _CHECKED_AT_ONCE], states)
+        except ObservationError as error:
+            error.args = (first + error.args[0], *error.args[1:])
+            raise sequences.explained(error, expected) from None
 
 
 def require_matrices(transitions: Floats, sequences: Sequences, ahead: int = 0) -> None:

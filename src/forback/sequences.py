@@ -23,6 +23,10 @@ class Format(NamedTuple):
     """Whether every symbol is one letter, so that a string is a sequence."""
     states: Names | None = None
     """The states, if an observation is a row of their log-likelihoods."""
+    names: Names | None = None
+    """The columns to take from a frame. Without them, it is all but `by` and the `others`."""
+    others: Names = ()
+    argument: str = "x"
 
 
 @dataclass(slots=True)
@@ -60,16 +64,20 @@ class Sequences:
     def key(self, sequence: int) -> Hashable:
         return sequence if self.keys is None else self.keys[sequence]
 
-    def explained(self, error: ObservationError, columns: int) -> ValueError:
+    def explained(self, error: ObservationError, expected: Format) -> ValueError:
         """The same error, with the place in the caller's terms."""
         row, column, value, rule = error.args
         place = f"row {row if self.order is None else self.order[row]}"
-        if columns > 1 and column is not None:
-            place += f", column {column}"
+        if (
+            column is not None
+            and column < expected.columns
+            and (expected.columns > 1 or expected.names)
+        ):
+            place += f", column {expected.names[column] if expected.names else column!r}"
         if len(self.firsts) > 1:
             sequence = int(np.searchsorted(self.firsts, row, "right")) - 1
             place += f" (step {row - self.firsts[sequence]} of sequence {self.key(sequence)!r})"
-        return ValueError(f"x holds {value!r} at {place}, but {rule}")
+        return ValueError(f"{expected.argument} holds {value!r} at {place}, but {rule}")
 
 
 def read(x: Any, lengths: Any, by: Any, expected: Format) -> tuple[NDArray[Any], Sequences]:
@@ -96,11 +104,23 @@ def read(x: Any, lengths: Any, by: Any, expected: Format) -> tuple[NDArray[Any],
             sequences.library, _ = _origin(table)
         return values, sequences
 
-    values = _rows(as_array(x), expected, "x")
+    values = _rows(as_array(x, expected.argument), expected, expected.argument)
     sequences = _grouped_by(by, len(values)) if by is not None else _cut(lengths, len(values))
     if table is not None:
         sequences.library, sequences.index = _origin(table)
     return sequences.grouped(values), sequences
+
+
+def read_beside(given: Any, sequences: Sequences, expected: Format) -> NDArray[Any]:
+    """Further columns, with a row for each row of x, in the order that `read` gave those."""
+    rows = int(sequences.lengths.sum())
+    flat = isinstance(given, list) and len(given) == rows > len(sequences.lengths)
+    values, _ = read(given, [rows] if flat else None, None, expected)
+    if len(values) != rows:
+        raise ValueError(
+            f"{expected.argument} has {counted(len(values), 'row')}, but x has {rows:,}"
+        )
+    return sequences.grouped(values)
 
 
 def read_lengths(lengths: Any) -> Sequences:
@@ -191,14 +211,15 @@ def _is_container(item: Any) -> bool:
 
 def _join(items: Any, expected: Format) -> tuple[NDArray[Any], Sequences]:
     if isinstance(items, np.ndarray) and items.ndim == 3:
-        _rows(items[0], expected, "x[0]")
+        _rows(items[0], expected, f"{expected.argument}[0]")
         values = as_array(items).reshape(-1, expected.columns)
         return values, read_lengths(np.full(len(items), items.shape[1]))
     tables = [as_table(item) for item in items]
     parts, order = [], getattr(tables[0], "columns", ())
     for i, (item, table) in enumerate(zip(items, tables, strict=True)):
         item = item if table is None else _take_columns(table, None, expected, order)[0]
-        parts.append(_rows(as_array(item, f"x[{i}]"), expected, f"x[{i}]"))
+        name = f"{expected.argument}[{i}]"
+        parts.append(_rows(as_array(item, name), expected, name))
     sequences = read_lengths([len(part) for part in parts])
     if all(table is not None for table in tables):
         libraries, indexes = zip(*map(_origin, tables), strict=True)
@@ -232,9 +253,18 @@ def _take_columns(
         columns = [column for column in columns if column not in names]
     elif names and (np.isscalar(by) or len(names) != len(table)):
         raise ValueError(f"by={by!r} is not among the columns of x: {listing(columns)}")
+    columns = [column for column in columns if column not in expected.others]
+    if expected.names and not (absent := [n for n in expected.names if n not in table.columns]):
+        columns = list(expected.names)
+    elif expected.names and (
+        expected.argument != "x"
+        or any(isinstance(c, str) for c in columns[1:])
+        or len(columns) != expected.columns
+    ):
+        raise ValueError(f"the frame has no column {listing(absent)}; it has {listing(columns)}")
     if len(columns) != expected.columns:
         raise ValueError(
-            f"x has {counted(len(columns), 'column')} of observations ({listing(columns)}), but "
+            f"{expected.argument} has {counted(len(columns), 'column')} ({listing(columns)}), but "
             f"the model takes {expected.columns}; select the right ones"
         )
     for wanted in order, expected.states or ():

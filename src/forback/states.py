@@ -91,9 +91,15 @@ def read_start(start: Any, transitions: Floats, end: Floats | None, names: Names
     if start != "stationary":
         raise ValueError(f'start must be probabilities or "stationary"; got {start!r}')
     if transitions.ndim == 3 or (end is not None and end.any()):
-        cause = "per-step transitions" if transitions.ndim == 3 else "end probabilities"
+        cause = "transitions that vary" if transitions.ndim == 3 else "end probabilities"
         raise ValueError(f"start: a chain with {cause} is never stationary; give probabilities")
     return stationary(transitions, names)
+
+
+def dwell_times(transitions: Floats, end: Floats | None) -> Floats:
+    leaving = (transitions * (1 - np.eye(len(transitions)))).sum(axis=1)  # 1 - stay would cancel
+    with np.errstate(divide="ignore"):
+        return 1 / (leaving if end is None else leaving + end)
 
 
 def stationary(transitions: Floats, names: Names) -> Floats:

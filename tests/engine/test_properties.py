@@ -118,6 +118,6 @@ def test_a_chain_that_must_end_near_a_seam_is_impossible_from_the_next_step(cros
 def test_counts_added_up_in_few_shares_are_the_same(crossing):
     rng = np.random.default_rng(0)
     model, logs = random_model(rng, 20), rng.normal(size=(6000, 20))
-    few = mock.patch.multiple(solving, _MOST_RESULT_VALUES=1, _FEWEST_SHARES=2)
+    few = mock.patch.multiple(solving, _MOST_SUMS=1, _FEWEST_SHARES=2)
     with few, seams_every(40, crossing):
         check_all_verbs(model, logs)

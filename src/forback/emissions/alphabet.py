@@ -1,6 +1,7 @@
 """Turn symbols into their places in an alphabet."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Iterable, Set
 from itertools import repeat
 from numbers import Real
 from typing import Any, TypeGuard
@@ -9,20 +10,61 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forback.engine.compiling import kernel
-from forback.parameters import Names, distinct, listing
+from forback.parameters import Names, distinct, listing, plain
 from forback.values import ObservationError, as_numbers, as_objects, is_missing
 
 _UNKNOWN, _MISSING = -2, -1
+_COUNTED_AT_ONCE = 1 << 16
 
 
 def is_letter(symbol: Any) -> TypeGuard[str | bytes]:
     return isinstance(symbol, str | bytes) and len(symbol) == 1
 
 
+def markers(missing: Iterable[Hashable], symbols: Names) -> Names:
+    if isinstance(missing, str) and not (missing and all(map(is_letter, symbols))):
+        missing = [missing]  # a word, rather than a string of letters
+    return distinct(list(missing) if isinstance(missing, Set) else missing, "missing")
+
+
+def find_symbols(values: NDArray[Any], missing: Iterable[Hashable], unknown: Hashable) -> Names:
+    """The symbols in (T, 1) data, in order. A new `unknown` replaces those that occur once."""
+    counts: Counter[Any] = Counter()
+    for first in range(0, len(values), _COUNTED_AT_ONCE):
+        column = values[first : first + _COUNTED_AT_ONCE, 0]
+        if column.dtype.kind in "OT":
+            counts.update(column.tolist())
+        else:
+            codes = column.view(np.uint8).astype(np.uint16) if column.dtype == "S1" else column
+            kinds, numbers = np.unique(codes, return_counts=True)
+            kinds = kinds.astype(np.uint8).view("S1") if column.dtype == "S1" else kinds
+            counts.update(dict(zip(map(_as_symbol, kinds), numbers.tolist(), strict=True)))
+    found = tuple(_as_symbol(symbol) for symbol in counts if not is_missing(symbol))
+    gaps = markers(missing, found)
+    pools = unknown not in (None, "missing", *found, *gaps)
+    kept = [s for s in found if s not in gaps and not (pools and counts[s] == 1)]
+    if pools and len(kept) == len(set(found) - set(gaps)):
+        raise ValueError(
+            f"unknown={unknown!r} is learnt from the symbols that occur once, but x has none; "
+            'pass unknown="missing"'
+        )
+    if not kept:
+        raise ValueError("x holds no symbols to learn from")
+    kept.sort(key=lambda symbol: (0, symbol) if isinstance(symbol, Real) else (1, str(symbol)))
+    return (*kept, unknown) if pools else tuple(kept)
+
+
+def _as_symbol(value: Any) -> Any:
+    value = plain(value)
+    if isinstance(value, float) and value.is_integer():  # a gap turns a column of codes to floats
+        return int(value)
+    return value.decode("latin-1") if isinstance(value, bytes) and value.isascii() else value
+
+
 class Alphabet:
     """Some symbols, and further ones that mark a missing value."""
 
-    def __init__(self, symbols: Names, missing: Names) -> None:
+    def __init__(self, symbols: Names, missing: Names, unknown: Hashable) -> None:
         distinct((*symbols, *missing), "symbols, with missing,")
         if any(map(is_missing, symbols)):
             raise ValueError("symbols holds None or NaN, which mark missing values; rename it")
@@ -30,13 +72,18 @@ class Alphabet:
             raise ValueError("symbols holds a tuple, which x would read as a sequence; use text")
         codes = {symbol: code for code, symbol in enumerate(symbols)}
         codes |= dict.fromkeys(missing, _MISSING)
+        if unknown not in (None, "missing", *codes):
+            raise ValueError(
+                f'unknown is {unknown!r}, but must be "missing" or among {listing(symbols)}'
+            )
+        self._other = _UNKNOWN if unknown is None else codes.get(unknown, _MISSING)
         letters = {ord(s): code for s, code in codes.items() if is_letter(s)}
         if "" in codes:
             letters[0] = codes[""]  # as NumPy stores it
         words = (marker for marker in missing if isinstance(marker, str))
         self.letters = all(map(is_letter, (*symbols, *words)))
         """Whether a string can spell a sequence."""
-        self._letter_codes = np.full(max(letters, default=0) + 2, _UNKNOWN, np.int32)
+        self._letter_codes = np.full(max(letters, default=0) + 2, self._other, np.int32)
         self._letter_codes[list(letters)] = list(letters.values())
         self._small = len(symbols) < 128
 
@@ -47,11 +94,13 @@ class Alphabet:
         elif not any(isinstance(symbol, Real) for symbol in symbols):
             codes = {code: code for code in range(len(symbols))} | codes
         numbers = {s: code for s, code in codes.items() if isinstance(s, Real)}
-        self._numbers_are_codes = numbers == {code: code for code in range(len(symbols))}
+        self._numbers_are_codes = unknown is None and numbers == {
+            code: code for code in range(len(symbols))
+        }
         self._codes = {s.encode(): c for s, c in codes.items() if isinstance(s, str)} | codes
         self.rule = (
-            f"the symbols are {listing(symbols)}. Correct it, add it to the symbols, or list it in "
-            "Categorical(..., missing=[...])"
+            f"the symbols are {listing(symbols)}. Correct it, add it to the symbols, list it in "
+            "Categorical(..., missing=[...]), or give a rule for all others as unknown=..."
         )
 
     def encode(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -85,9 +134,9 @@ class Alphabet:
             usable = (self._codes.get(v) if isinstance(v, Hashable) else None for v in values)
             codes = np.array([_UNKNOWN if code is None else code for code in usable], np.int32)
         for row in np.flatnonzero(codes == _UNKNOWN).tolist():
-            if not is_missing(values[row]):
+            codes[row] = _MISSING if is_missing(values[row]) else self._other
+            if codes[row] == _UNKNOWN:
                 break
-            codes[row] = _MISSING
         return codes
 
 

@@ -1,19 +1,16 @@
 """What a model needs from an emission family."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from forback.display import one_line
 from forback.engine.arithmetic import Floats, Integers, Numbers
 from forback.engine.evidence import from_rows, to_rows
-from forback.engine.lanes import Lanes
 from forback.engine.lookup import Lookup
-from forback.parameters import Immutable, Names, by_state
-from forback.sequences import Format, read
+from forback.parameters import Names
+from forback.sequences import Format, Sequences
 from forback.values import ObservationError, as_numbers, require_observations
 
 
@@ -48,9 +45,18 @@ class Emissions(ABC):
         """(n, D, K): the probability that column d is at most x[i, d] in state k."""
         raise NotImplementedError(f"{type(self).__name__} has no cdf(x) method")
 
-    def encode(self, values: NDArray[Any]) -> NDArray[Any]:
+    def encode(self, values: NDArray[Any], sequences: Sequences) -> NDArray[Any]:
         """(T, D) observations as numbers, with NaN for what is missing."""
         return as_numbers(values)
+
+    @property
+    def encoded_columns(self) -> int:
+        return self.columns
+
+    def cdf_of_encoded(self, data: Floats) -> Floats:
+        """`cdf` for the columns of encoded rows that are random. NaN where one is missing."""
+        shares = np.reshape(self.cdf(np.nan_to_num(data)), (*data.shape, -1))
+        return np.where(np.isnan(data)[..., None], np.nan, shares)
 
     @property
     def format(self) -> Format:
@@ -85,62 +91,6 @@ class Emissions(ABC):
                 )
             logs[present] = given
         return logs
-
-
-class Family(Emissions, Immutable):
-    """A built-in family: immutable, with a kernel for `score`."""
-
-    n_states: int
-    state_names: Names | None = None
-    """The states, if the parameters came by name."""
-
-    def __init_subclass__(cls) -> None:
-        if "log_likelihoods" in vars(cls) and "score" not in vars(cls):
-            raise TypeError(
-                f"models would ignore {cls.__name__}.log_likelihoods, as a built-in family has its "
-                "own kernel. Subclass Emissions, and call the built-in family from there"
-            )
-
-    @abstractmethod
-    def score(self, x: Numbers, out: Numbers) -> None: ...
-
-    @abstractmethod
-    def check(self, data: NDArray[Any], states: int) -> None: ...
-
-    @abstractmethod
-    def parameter_table(self) -> tuple[list[str], Floats]:
-        """Headings, and a row of parameters for each state, to print."""
-
-    @abstractmethod
-    def rebuilt(self, rows: Callable[[Floats], Any]) -> "Family":
-        """The same family with `rows(parameter)` in place of each parameter."""
-
-    def log_likelihoods(self, x: Any) -> Floats:
-        values, sequences = read(x, None, None, self.format)
-        try:
-            data = self.encode(values)
-            self.check(data, self.n_states)
-        except ObservationError as error:
-            raise sequences.explained(error, self.columns) from None
-        logs = np.empty((len(data), self.n_states))
-        self.score(np.array(data, float, order="C").view(Lanes.dtype()), logs.view(Lanes.dtype()))
-        return logs
-
-    def for_states(self, names: Names) -> Emissions:
-        if self.state_names not in (None, names):
-            places = {name: k for k, name in enumerate(self.state_names or ())}
-            order = by_state(places, "emissions", names)[0].astype(int)
-            return self.rebuilt(lambda rows: dict(zip(names, rows[order], strict=True)))
-        if self.n_states != len(names):
-            raise ValueError(
-                f"emissions has parameters for {self.n_states} states, but transitions has "
-                f"{len(names)}; the first axis of each parameter is the state"
-            )
-        return self
-
-    def _repr(self, *names: str) -> str:
-        parts = (f"{name}={one_line(getattr(self, name))}" for name in names)
-        return f"{type(self).__name__}({', '.join(parts)})"
 
 
 class GivenLogs(Emissions):

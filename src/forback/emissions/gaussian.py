@@ -1,35 +1,62 @@
 """Normal observations, in one column or several."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from forback.emissions.base import Family
-from forback.engine.arithmetic import Floats, Integers, Numbers, log_of
-from forback.engine.compiling import inlined, kernel
-from forback.engine.tracing import any_lane, is_finite, is_nan, minimum, spread, store, where
-from forback.parameters import ByState, by_state, require, require_shape
-from forback.values import require_observations
+from forback.emissions.columnwise import Columnwise, for_each_state
+from forback.emissions.correlated import LOG_ROOT_2_PI, Correlated
+from forback.emissions.family import Links, Parameters
+from forback.emissions.scales import least_variances, typical
+from forback.engine.arithmetic import Floats, Integers, Numbers
+from forback.engine.tracing import is_finite
+from forback.links import Covariance, Link, Positive
+from forback.parameters import ByState, Names, by_state, require, require_shape
 
-_LOG_ROOT_2_PI = math.log(2 * math.pi) / 2
+_SHARED_AXES = {"full": (), "diag": (), "spherical": (1,), "tied": (0,)}
+_NARROWEST = 1e-8  # of the squared width of the data; it keeps collinear columns well conditioned
 
 
-class Gaussian(Family):
+class _Formulas(NamedTuple):
+    means: Floats
+    whitening: Floats
+    log_heights: Floats
+
+    def usable(self, x: Any, d: int) -> Any:
+        return is_finite(x)
+
+    def prepare(self, x: Any, d: int) -> Any:
+        return x
+
+    def log_density(self, x: Any, k: int, d: int) -> Any:
+        z = (x - self.means[k, d]) * self.whitening[k, d]
+        return self.log_heights[k, d] - z * z
+
+    def statistics(self, x: Any, k: int, d: int) -> Any:
+        deviation = x - self.means[k, d]  # about the state's own mean, so that nothing cancels
+        return deviation, deviation * deviation
+
+
+class Gaussian(Columnwise):
     """`Gaussian(means, variances)` for independent columns, each (K,) or (K, D).
 
     `Gaussian(means, covariances=...)` takes (K, D, D) matrices. Missing columns are integrated out.
     Each parameter may be a dict by state.
+
+    `covariance` is the form that training keeps: "full", "diag", "spherical" (one variance for all
+    of a state's columns) or "tied" (the same for all states).
     """
 
     means: Floats
     variances: Floats
-    covariances: Floats | None
-    _centres: Floats
-    _whitening: Floats
-    _log_heights: Floats
+    covariances: Floats | None = None
+    covariance: str
+    settings = ("covariance",)
+    rule = "Gaussian observations must be finite"
+    statistics = 2
+    _correlated: Correlated | None = None
 
     def __init__(
         self,
@@ -37,45 +64,45 @@ class Gaussian(Family):
         variances: ByState | None = None,
         *,
         covariances: ByState | None = None,
+        covariance: str | None = None,
     ) -> None:
         if (variances is None) == (covariances is None):
             raise ValueError("Gaussian takes either variances or covariances, and not both")
-        (centres, names), matrices = by_state(means, "means"), None
-        require_shape(
-            centres.ndim in (1, 2) and centres.size > 0, centres, "means", "(K,) or (K, D)"
-        )
-        states, columns = len(centres), centres.size // len(centres)
+        names, given = self._read(means=means)
+        centres = given["means"]
         if covariances is None:
-            spreads, names = by_state(variances, "variances", names)
+            given["variances"], names = spreads, _ = by_state(variances, "variances", names)
             expected = f"{centres.shape}, like means; pass full matrices as covariances="
             require_shape(spreads.shape == centres.shape, spreads, "variances", expected)
             require(spreads > 0, spreads, "variances", "a variance must be positive")
-            scales = np.sqrt(spreads).reshape(states, columns)
-            whitening, log_heights = math.sqrt(0.5) / scales, -np.log(scales) - _LOG_ROOT_2_PI
         else:
-            given, names = by_state(covariances, "covariances", names)
-            matrices = _checked_covariances(given, states, columns)
-            spreads = matrices.diagonal(axis1=1, axis2=2).reshape(centres.shape)
-            whitening, log_heights = _whiten(matrices)
-        self._set(means=centres, variances=spreads, covariances=matrices, state_names=names)
-        self._set(n_states=states, columns=columns, _centres=centres.reshape(states, columns))
-        self._set(_whitening=whitening, _log_heights=log_heights)
+            matrices, names = by_state(covariances, "covariances", names)
+            given["covariances"] = _checked_covariances(matrices, len(centres), self.columns)
+        own = "diag" if covariances is None else "full"
+        if _checked_form(covariance or own) not in (
+            own,
+            "tied",
+            "spherical" if own == "diag" else own,
+        ):
+            wanted = "covariances" if own == "diag" else "variances"
+            raise ValueError(f"covariance={covariance!r} goes with {wanted}=...")
+        self._set(covariance=covariance or own)
+        self._define(names, **given)
 
-    def rebuilt(self, rows: Callable[[Floats], Any]) -> Family:
-        if self.covariances is None:
-            return Gaussian(rows(self.means), rows(self.variances))
-        return Gaussian(rows(self.means), covariances=rows(self.covariances))
+    def _prepare(self) -> None:
+        means = self._grid(self.means)
+        if self.covariances is not None:
+            variances = self.covariances.diagonal(axis1=1, axis2=2).reshape(self.means.shape)
+            self._set(variances=variances, _correlated=Correlated.of(means, self.covariances))
+        scales = np.sqrt(self.variances).reshape(means.shape)
+        log_heights = -LOG_ROOT_2_PI - np.log(scales)
+        self._set(_formulas=_Formulas(means, math.sqrt(0.5) / scales, log_heights))
 
     def score(self, x: Numbers, out: Numbers) -> None:
-        if self.covariances is None:
-            _score_columns(x, self._centres, self._whitening, self._log_heights, out)
-        elif _score_jointly(x, self._centres, self._whitening, self._log_heights, out):
-            work = np.empty((self.columns + 2, self.columns), x.dtype)
-            _score_gaps(x, self._centres, self.covariances, work, out)
-
-    def check(self, data: NDArray[Any], states: int) -> None:
-        rule = "Gaussian observations must be finite; mark a missing value with NaN"
-        require_observations(~np.isinf(data), data, rule)
+        if self._correlated is None:
+            super().score(x, out)
+        else:
+            self._correlated.score(x, out)
 
     def sample(self, states: Integers, rng: np.random.Generator) -> Floats:
         noise = rng.standard_normal((len(states), *self.means.shape[1:]))
@@ -93,16 +120,103 @@ class Gaussian(Family):
     def cdf(self, x: Floats) -> Floats:
         from scipy.special import ndtr  # slow to import, and seldom needed
 
-        scales = np.sqrt(self.variances).reshape(self._centres.shape)
-        return np.asarray(ndtr((x[:, :, None] - self._centres.T) / scales.T))
+        means, scales = self._grid(self.means).T, np.sqrt(self._grid(self.variances)).T
+        return np.asarray(ndtr((x[:, :, None] - means) / scales))
 
-    def parameter_table(self) -> tuple[list[str], Floats]:
-        suffixes = [f" {d}" for d in range(self.columns)] if self.columns > 1 else [""]
-        headings = [name + suffix for name in ("mean", "variance") for suffix in suffixes]
-        return headings, np.column_stack([self.means, self.variances])
+    @classmethod
+    def template(cls, values: NDArray[Any], states: int, covariance: str = "full") -> "Gaussian":
+        centres, spreads = typical(values)
+        require(
+            (spreads > 1e-140) & (spreads < 1e140),
+            spreads,
+            "the spread of x",
+            "its square would not fit in a float; rescale x",
+        )
+        independent = cls(for_each_state(centres, states), for_each_state(spreads**2, states))
+        return independent.reformed(covariance)
 
-    def __repr__(self) -> str:
-        return self._repr("means", "variances" if self.covariances is None else "covariances")
+    def reformed(self, covariance: str) -> "Gaussian":
+        """The nearest family of another form."""
+        axes = self._shared_axes(_checked_form(covariance))
+        if self.columns == 1 or covariance in ("diag", "spherical"):
+            variances = np.broadcast_to(self.variances.mean(axes, keepdims=True), self.means.shape)
+            return Gaussian(self.means, variances, covariance=covariance.replace("full", "diag"))
+        diagonals = self.variances[:, :, None] * np.eye(self.columns)
+        matrices = diagonals if self.covariances is None else self.covariances
+        matrices = np.broadcast_to(matrices.mean(axes, keepdims=True), matrices.shape)
+        return Gaussian(self.means, covariances=matrices, covariance=covariance)
+
+    def _shared_axes(self, covariance: str) -> tuple[int, ...]:
+        return () if covariance == "spherical" and self.columns == 1 else _SHARED_AXES[covariance]
+
+    def links(self, sample: Floats) -> Links:
+        shared = self._shared_axes(self.covariance)
+        if self.covariances is not None:
+            least = least_variances(sample, _NARROWEST)
+            return {"means": Link(), "covariances": Covariance(least, spread=True, shared=shared)}
+        least = least_variances(sample)
+        if 1 in shared:
+            varies = np.fmax.reduce(sample) > np.fmin.reduce(sample)
+            least = least[varies].min() if varies.any() else least.min()
+        return {"means": Link(), "variances": Positive(least, spread=True, shared=shared)}
+
+    @property
+    def totals_size(self) -> int:
+        return self.n_states * (self.columns + 1) ** 2 if self._correlated else super().totals_size
+
+    def add_statistics(self, x: Numbers, weights: Numbers, totals: Floats) -> None:
+        if self._correlated is None:
+            super().add_statistics(x, weights, totals)
+        else:
+            self._correlated.add_moments(
+                x, weights, totals.reshape(self.n_states, -1, self.columns + 1)
+            )
+
+    def estimates(self, totals: Floats, links: Links) -> Parameters:
+        if self.covariances is None:
+            return normal_estimates(self.parameters, self._sums(totals), links)
+        products = totals.reshape(self.n_states, -1, self.columns + 1)
+        weights, sums, squares = products[:, :1, :1], products[:, 1:, :1], products[:, 1:, 1:]
+        shifts = (sums / weights).reshape(self.means.shape)
+        means = links["means"].settle(self.means, self.means + shifts)
+        moved = (means - self.means).reshape(sums.shape)
+        crossed = moved * (sums - moved * weights / 2).mT
+        squares = squares + np.tril(squares, -1).mT - (crossed + crossed.mT)
+        covariances = links["covariances"].average(self.covariances, squares, weights)
+        return {"means": means, "covariances": covariances}
+
+    def reported(self) -> Parameters:
+        reported = {"means": self.means, "sds": np.sqrt(self.variances)}
+        if self.covariances is not None and self.columns > 1:
+            later, earlier = np.tril_indices(self.columns, -1)
+            scales = reported["sds"][:, later] * reported["sds"][:, earlier]
+            reported["correlations"] = self.covariances[:, later, earlier] / scales
+        return reported
+
+    def headings(self, name: str, columns: Names | None = None) -> list[str]:
+        if name != "correlations":
+            return super().headings(name, columns)
+        names = columns or range(self.columns)
+        pairs = zip(*np.tril_indices(self.columns, -1), strict=True)
+        return [f"correlation {names[earlier]}, {names[later]}" for later, earlier in pairs]
+
+
+def normal_estimates(old: Parameters, moments: Floats, links: Links) -> Parameters:
+    """Means and variances, named as in `old`, from the moments about the old means."""
+    weights, sums, squares = moments
+    (centre, old_means), (spread, old_variances) = old.items()
+    means = links[centre].settle(old_means, old_means + sums / weights)
+    moved = means - old_means
+    squares = squares - moved * (2 * sums - moved * weights)
+    return {centre: means, spread: links[spread].average(old_variances, squares, weights)}
+
+
+def _checked_form(covariance: str) -> str:
+    if covariance not in _SHARED_AXES:
+        raise ValueError(
+            f'covariance must be "full", "diag", "spherical" or "tied"; got {covariance!r}'
+        )
+    return covariance
 
 
 def _checked_covariances(matrices: Floats, states: int, columns: int) -> Floats:
@@ -121,98 +235,3 @@ def _checked_covariances(matrices: Floats, states: int, columns: int) -> Floats:
                 "column that is constant or follows from the others"
             ) from None
     return matrices
-
-
-def _whiten(covariances: Floats) -> tuple[Floats, Floats]:
-    """Triangles W and heights h with log density = h - |W (x - mean)|^2."""
-    # Correlations are inverted, so that columns in very different units cost no accuracy.
-    scales = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
-    roots = np.linalg.cholesky(covariances) / scales[:, :, None]
-    log_heights = -np.log(roots.diagonal(axis1=1, axis2=2) * scales) - _LOG_ROOT_2_PI
-    triangles = np.tril(np.linalg.inv(roots)) * (math.sqrt(0.5) / scales[:, None])
-    return np.ascontiguousarray(triangles), log_heights.sum(axis=1)
-
-
-@inlined
-def _screen(x: Numbers, t: int) -> tuple[Any, Any]:
-    """In which lanes row t has a missing column, and in which an infinite one."""
-    gaps = infinite = spread(False, x[t, 0])
-    for d in range(x.shape[1]):
-        gaps |= is_nan(x[t, d])
-        infinite |= (x[t, d] == math.inf) | (x[t, d] == -math.inf)
-    return gaps, infinite
-
-
-@kernel
-def _score_columns(
-    x: Numbers, means: Floats, whitening: Floats, log_heights: Floats, out: Numbers
-) -> None:
-    for t in range(len(x)):
-        _, infinite = _screen(x, t)
-        for k in range(len(means)):
-            total = spread(0.0, infinite)
-            for d in range(x.shape[1]):
-                z = (x[t, d] - means[k, d]) * whitening[k, d]
-                total += where(is_nan(z), 0.0, log_heights[k, d] - z * z)
-            store(out[t, k], where(infinite, math.inf, total))
-
-
-@kernel
-def _score_jointly(
-    x: Numbers, means: Floats, whitening: Floats, log_heights: Floats, out: Numbers
-) -> bool:
-    """Return whether any column is missing. Such rows are left for `_score_gaps`."""
-    any_gaps, columns = False, x.shape[1]
-    for t in range(len(x)):
-        gaps, infinite = _screen(x, t)
-        any_gaps |= any_lane(gaps)
-        for k in range(len(means)):
-            squares = spread(0.0, gaps)
-            for i in range(columns - 1, -1, -2):  # two rows at a time share each deviation
-                upper = lower = spread(0.0, gaps)
-                above = i - minimum(i, 1)
-                for j in range(i + 1):
-                    deviation = x[t, j] - means[k, j]
-                    upper += whitening[k, above, j] * deviation
-                    lower += whitening[k, i, j] * deviation
-                squares += lower * lower + (upper * upper if i else spread(0.0, gaps))
-            total = where(is_finite(squares), log_heights[k] - squares, -math.inf)
-            store(out[t, k], where(infinite, math.inf, total))
-    return any_gaps
-
-
-@kernel
-def _score_gaps(
-    x: Numbers, means: Floats, covariances: Floats, work: Numbers, out: Numbers
-) -> None:
-    """Rescore rows with gaps, one column at a time given the earlier columns that are present.
-
-    This is the LDL factorisation, with precisions on the diagonal: zero for a missing column.
-    """
-    columns = x.shape[1]
-    slopes, partial, surprises = (
-        work,
-        work[columns],
-        work[columns + 1],
-    )
-    for t in range(len(x)):
-        gaps, infinite = _screen(x, t)
-        for k in range(len(means) if any_lane(gaps) else 0):
-            total = spread(0.0, gaps)
-            for i in range(columns):
-                variance, surprise = spread(covariances[k, i, i], gaps), x[t, i] - means[k, i]
-                for j in range(i):
-                    covariance = spread(covariances[k, i, j], gaps)
-                    for earlier in range(j):
-                        covariance = covariance - partial[earlier] * slopes[j, earlier]
-                    store(partial[j], covariance)
-                    store(slopes[i, j], covariance * slopes[j, j])
-                    variance = variance - covariance * slopes[i, j]
-                    surprise = surprise - slopes[i, j] * surprises[j]
-                absent = is_nan(x[t, i])
-                store(slopes[i, i], where(absent, 0.0, 1 / variance))
-                store(surprises[i], where(absent, 0.0, surprise))
-                cost = (log_of(variance) + surprise * surprise / variance) / 2 + _LOG_ROOT_2_PI
-                total = total - where(absent, 0.0, cost)
-            total = where(infinite, math.inf, where(is_finite(total), total, -math.inf))
-            store(out[t, k], where(gaps, total, out[t, k]))

@@ -1,59 +1,60 @@
-"""Counts, in one column or several independent ones."""
+"""Counts of independent events."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from forback.emissions.base import Family
-from forback.engine.arithmetic import Floats, Integers, Numbers, log_of
-from forback.engine.compiling import inlined, kernel
-from forback.engine.tracing import (
-    any_lane,
-    clip,
-    is_nan,
-    is_whole,
-    load,
-    spread,
-    store,
-    take,
-    to_index,
-    where,
-)
-from forback.parameters import ByState, by_state, require, require_shape
-from forback.values import require_observations
+from forback.emissions.columnwise import Columnwise, for_each_state
+from forback.emissions.family import Family, Links, Parameters
+from forback.emissions.scales import typical
+from forback.engine.arithmetic import Floats, Integers, log_of
+from forback.engine.compiling import inlined
+from forback.engine.tracing import any_lane, clip, is_whole, spread, take, to_index, where
+from forback.links import Positive
+from forback.parameters import ByState, require
 
 _LOG_FACTORIALS = np.array([[math.lgamma(count + 1)] for count in range(1024)])
 
 
-class Poisson(Family):
+class _Formulas(NamedTuple):
+    rates: Floats
+    log_rates: Floats
+    log_factorials: Floats
+
+    def usable(self, x: Any, d: int) -> Any:
+        return is_whole(x) & (x >= 0)
+
+    def prepare(self, x: Any, d: int) -> Any:
+        return x, take(self.log_factorials, clip(to_index(x), len(self.log_factorials)), 0)
+
+    def log_density(self, prepared: Any, k: int, d: int) -> Any:
+        (count, log_factorial), rate, log_rate = prepared, self.rates[k, d], self.log_rates[k, d]
+        term = where(count > 0, count * log_rate, 0.0) - rate - log_factorial
+        large = count >= len(self.log_factorials)
+        return where(large, _for_large(count, rate, log_rate), term) if any_lane(large) else term
+
+    def statistics(self, prepared: Any, k: int, d: int) -> Any:
+        return (prepared[0],)
+
+
+class Poisson(Columnwise):
     """`Poisson(rates)`, with the mean count of each state as (K,), (K, D) or a dict by state."""
 
     rates: Floats
-    _rates: Floats
-    _log_rates: Floats
+    rule = "Poisson observations must be whole numbers from 0 up"
+    statistics = 1
 
     def __init__(self, rates: ByState) -> None:
-        means, names = by_state(rates, "rates")
-        require_shape(means.ndim in (1, 2) and means.size > 0, means, "rates", "(K,) or (K, D)")
-        require(means >= 0, means, "rates", "a rate cannot be negative")
-        table = means.reshape(len(means), -1)
-        self._set(rates=means, n_states=len(means), columns=table.shape[1], _rates=table)
+        names, given = self._read(rates=rates)
+        require(given["rates"] >= 0, given["rates"], "rates", "a rate cannot be negative")
         with np.errstate(divide="ignore"):
-            self._set(_log_rates=np.log(table), state_names=names)
+            self._define(names, **given)
 
-    def rebuilt(self, rows: Callable[[Floats], Any]) -> Family:
-        return Poisson(rows(self.rates))
-
-    def score(self, x: Numbers, out: Numbers) -> None:
-        _score(x, self._rates, self._log_rates, _LOG_FACTORIALS, out)
-
-    def check(self, data: NDArray[Any], states: int) -> None:
-        counts = (data >= 0) & (data < np.inf) & (data == np.floor(data))
-        rule = "Poisson observations must be whole numbers from 0 up; mark a missing one with NaN"
-        require_observations(counts | np.isnan(data), data, rule)
+    def _prepare(self) -> None:
+        rates = self._grid(self.rates)
+        self._set(_formulas=_Formulas(rates, np.log(rates), _LOG_FACTORIALS))
 
     def sample(self, states: Integers, rng: np.random.Generator) -> Integers:
         return rng.poisson(self.rates[states])
@@ -64,32 +65,19 @@ class Poisson(Family):
     def cdf(self, x: Floats) -> Floats:
         from scipy.special import pdtr  # slow to import, and seldom needed
 
-        counts = np.floor(x[:, :, None])
-        return np.where(counts < 0, 0.0, pdtr(np.clip(counts, 0, 1e300), self._rates.T))
+        counts, rates = np.floor(x[:, :, None]), self._grid(self.rates).T
+        return np.where(counts < 0, 0.0, pdtr(np.clip(counts, 0, 1e300), rates))
 
-    def parameter_table(self) -> tuple[list[str], Floats]:
-        several = [f"rate {d}" for d in range(self.columns)]
-        return several if self.columns > 1 else ["rate"], self._rates
+    @classmethod
+    def template(cls, values: NDArray[Any], states: int) -> Family:
+        return cls(for_each_state(typical(values, lambda x: x > 0)[0], states))
 
-    def __repr__(self) -> str:
-        return self._repr("rates")
+    def links(self, sample: Floats) -> Links:
+        return {"rates": Positive()}
 
-
-@kernel
-def _score(x: Numbers, rates: Floats, log_rates: Floats, factorials: Floats, out: Numbers) -> None:
-    for t in range(len(x)):
-        for k in range(len(rates)):
-            store(out[t, k], spread(0.0, x[t, 0]))
-        for d in range(x.shape[1]):
-            count = load(x[t, d])
-            usable, large = is_whole(count) & (count >= 0), count >= len(factorials)
-            log_factorial = take(factorials, clip(to_index(count), len(factorials)), 0)
-            for k in range(len(rates)):
-                term = where(count > 0, count * log_rates[k, d], 0.0) - rates[k, d] - log_factorial
-                if any_lane(large):
-                    term = where(large, _for_large(count, rates[k, d], log_rates[k, d]), term)
-                total = where(usable & (out[t, k] < math.inf), out[t, k] + term, math.inf)
-                store(out[t, k], where(is_nan(count), out[t, k], total))
+    def estimates(self, totals: Floats, links: Links) -> Parameters:
+        weights, counts = self._sums(totals)
+        return {"rates": links["rates"].average(self.rates, counts, weights)}
 
 
 @inlined

@@ -3,16 +3,19 @@
 import contextlib
 import functools
 import hashlib
+import inspect
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from numba import config
+from numba import config, types
 from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
-from numba.extending import register_jitable
+from numba.extending import overload_method, register_jitable
+
+Protocol = TypeVar("Protocol", bound=type)
 
 CPU_FEATURES: str = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 
@@ -26,6 +29,24 @@ _register: Callable[[Callable[..., Any]], Callable[..., Any]] = register_jitable
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """A part of several kernels, compiled into each of them."""
     return _register(function)
+
+
+def compiled_methods(protocol: Protocol) -> Protocol:
+    """Let kernels call a protocol's methods on any named tuple that has them, and inline them."""
+
+    def register(method: Callable[..., Any]) -> None:
+        @functools.wraps(method)
+        def choose(self: Any, *arguments: Any) -> Any:
+            return getattr(self.instance_class, method.__name__, None)
+
+        overload_method(types.BaseNamedTuple, method.__name__, jit_options=INLINED, strict=False)(
+            choose
+        )
+
+    for name, method in vars(protocol).items():
+        if not name.startswith("_"):
+            register(method)
+    return protocol
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -50,7 +71,11 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
     """
 
     def compile(self, signature: Any) -> Any:
-        identity = f"{_engine_digest()} {signature} {CPU_FEATURES} {config.BOUNDSCHECK}"
+        sources = (
+            _digest(Path(__file__).parent),
+            _digest(Path(inspect.getfile(self.py_func)).parent),
+        )
+        identity = f"{sources} {signature} {CPU_FEATURES} {config.BOUNDSCHECK}"
         digest = hashlib.sha256(identity.encode()).hexdigest()[:20]
         with global_compiler_lock:
             self.py_func.__qualname__ = f"{self.py_func.__name__}_{digest}"
@@ -60,8 +85,8 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
 
 
 @functools.cache
-def _engine_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+def _digest(folder: Path) -> str:
+    sources = sorted(folder.glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 

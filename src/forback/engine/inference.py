@@ -5,7 +5,6 @@ Where that is -inf, the sequence's other results mean nothing.
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from forback.engine.arithmetic import Floats, Integers, Numbers, Wide
 from forback.engine.blocks import NO_FLOATS, Block
 from forback.engine.lanes import WIDTH
-from forback.engine.pairs import STRIP, count_pairs, tiles_of, write_pairs
+from forback.engine.pairs import PairCounter
 from forback.engine.paths import trace_best, trace_random
 from forback.engine.pieces import index_dtype
 from forback.engine.planning import needs_cutting
@@ -119,24 +118,15 @@ def _sweep_in_logs(problem: Problem, backward: bool, out: Floats) -> tuple[Float
 
 def pair_probs(problem: Problem, per_step: bool) -> tuple[Floats, Floats]:
     """The (T, K, K) pairwise posteriors, zero where a sequence ends, or their sum."""
-    states, transitions = problem.chain.states, problem.chain.transitions
-    out = np.zeros((len(problem.data) if per_step else 0, states * states))
-    one_by_one = per_step or transitions.varies
-    add, argument = (
-        (write_pairs, out) if one_by_one else (count_pairs, tiles_of(transitions.allowed))
-    )
-    solver = Solver(problem, both_ways=True)
+    states = problem.chain.states
+    solver, pairs = Solver(problem, both_ways=True), PairCounter(problem, per_step)
 
-    def job(block: Block) -> Floats:
+    def job(block: Block, counts: Floats) -> None:
         forward, backward = block.messages(solver.forward), block.messages(solver.backward)
-        factors = block.scratch.array((2, states, 1 if one_by_one else STRIP), block.dtype)
-        counts = np.zeros((states, states))
-        arrivals = block.arrivals()
-        add(block.groups, block.evidence, forward, backward, arrivals, factors, counts, argument)
-        return counts
+        pairs.add(block, forward, backward, counts.reshape(states, states))
 
-    totals = solver.run(job, summed=states * states)
-    return out.reshape(-1, states, states) if per_step else reduce(np.add, solver.results), totals
+    counts, totals = solver.add_up(job, states * states)
+    return pairs.by_step if per_step else counts.reshape(states, states), totals
 
 
 def best_path(problem: Problem) -> tuple[Integers, Floats]:

@@ -141,6 +141,12 @@ class Lanes(Packet):
         counts = [self.new(_INT(lane // width)) for lane in range(self.width)]
         return _pack(counts)
 
+    def constant(self, value: int) -> Lanes:
+        return self.full(float(value))
+
+    def __neg__(self) -> Lanes:
+        return self.new(self.builder.fneg(self.value))
+
     def __invert__(self) -> Lanes:
         return self.new(self.builder.not_(self.value))
 
@@ -272,6 +278,12 @@ class Table:
             row = rows.pick([lane])
             with rows.builder.if_then((row >= 0).value, likely=True):
                 self.cell(row, column).store(packet.pick([lane]))
+
+    def load_down(self, row: Lanes, column: Lanes, like: Packet) -> Any:
+        """The inverse of `store_down`, for a packet as wide as `like`."""
+        if like.width == self.corner.width:
+            return self.cell(row, column).load()
+        return self.take(row + like.split()[0].counting(1), column)
 
     def store_down(self, row: Lanes, column: Lanes, packet: Packet) -> None:
         """Spread a packet down a column, over as many cells as it fills."""

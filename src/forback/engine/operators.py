@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from functools import cached_property, reduce
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numba.extending import overload
 from numpy.typing import NDArray
 
 from forback.engine.arithmetic import FAINT, Floats, Number, Numbers, Wide, zero
-from forback.engine.compiling import INLINED
+from forback.engine.compiling import INLINED, compiled_methods
 from forback.engine.lanes import REGISTER, WIDTH, Lanes, Table
 from forback.engine.memory import aligned_empty
 from forback.engine.tracing import clip, load_run, run_length, store_run, take, traced
@@ -19,6 +19,14 @@ MOST_PADDING = 4 * REGISTER
 """A push or a sweep may touch this many elements past the last state."""
 
 _MOST_SMALL = 8  # each size is compiled on its own
+
+
+@compiled_methods
+class Operator(Protocol):
+    def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
+        """out[j] = sum over i of vector[i] * weight[i, j], for the move that leaves `rows`."""
+
+    def __getitem__(self, field: int, /) -> Any: ...
 
 
 class Small(NamedTuple):
@@ -79,19 +87,6 @@ class PerStep(NamedTuple):
                 entry = i * self.source_stride + j * self.target_stride
                 total += vector[i] * take(self.matrices, steps, entry)
             out[j] = total
-
-
-Operator = Small | Dense | Sparse | PerStep
-
-
-def push(operator: Operator, rows: Lanes, vector: Numbers, out: Numbers) -> None:
-    """out[j] = sum over i of vector[i] * weight[i, j], for the move that leaves `rows`."""
-    raise NotImplementedError("only kernels call this")
-
-
-@overload(push, jit_options=INLINED, strict=False)  # type: ignore[untyped-decorator]
-def _push(operator: Any, rows: Any, vector: Any, out: Any) -> Any:
-    return operator.instance_class.push
 
 
 def state_runs(operator: Operator, evidence: Numbers) -> tuple[int, Any]:
@@ -222,7 +217,8 @@ def _reaches_all(allowed: NDArray[np.bool_]) -> bool:
 
 def _panels(matrix: Floats, number: type[Number], rows: int, columns: int) -> Numbers:
     states = len(matrix)
-    padded = np.pad(matrix, [(0, -states % rows), (0, -states % columns)])
+    padded = np.zeros((states + -states % rows, states + -states % columns))
+    padded[:states, :states] = matrix
     weights = padded.reshape(len(padded), -1, columns).transpose(1, 0, 2)
     panels = aligned_empty(weights.shape[:2], number.dtype(columns))
     for name, part in zip(number.parts, number.parts_of(weights), strict=True):

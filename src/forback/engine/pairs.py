@@ -1,17 +1,38 @@
 """Pairwise posteriors: P(state t = i, state t + 1 = j | all steps) = before[i] A[i, j] after[j]."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from forback.engine.arithmetic import Floats, Integers, Numbers, probability, reciprocal, zero
+from forback.engine.blocks import Block
 from forback.engine.compiling import inlined, kernel
 from forback.engine.pieces import Groups
+from forback.engine.problem import Problem
 from forback.engine.tracing import clip, lane_sum, minimum, put, take, where
 
-STRIP = 65
-"""Steps whose factors are summed at a time. Odd, so that states' rows do not collide in cache."""
+_STRIP = 65  # steps whose factors are summed at a time; odd, so rows do not collide in cache
+
+
+class PairCounter:
+    """Adds up blocks' pairwise posteriors or, if asked, keeps them `by_step`."""
+
+    def __init__(self, problem: Problem, per_step: bool) -> None:
+        states, transitions = problem.chain.states, problem.chain.transitions
+        self.by_step = np.zeros((len(problem.data) if per_step else 0, states, states))
+        if per_step or transitions.varies:
+            self._add, self._strip = _write_pairs, 1
+            self._argument: Any = self.by_step.reshape(-1, states * states)
+        else:
+            self._add, self._strip = _count_pairs, _STRIP
+            self._argument = _tiles(transitions.allowed.tobytes(), states)
+
+    def add(self, block: Block, forward: Numbers, backward: Numbers, counts: Floats) -> None:
+        factors = block.scratch.array((2, block.states, self._strip), block.dtype)
+        messages = block.groups, block.evidence, forward, backward
+        self._add(*messages, block.arrivals(), factors, counts, self._argument)
 
 
 @inlined
@@ -38,7 +59,7 @@ def _write_factors(
 
 
 @kernel
-def write_pairs(
+def _write_pairs(
     groups: Groups,
     evidence: Numbers,
     forward: Numbers,
@@ -65,8 +86,10 @@ def write_pairs(
                         counts[i, j] += lane_sum(pair)
 
 
-def tiles_of(allowed: NDArray[np.bool_]) -> Integers:
+@functools.lru_cache(4)  # training asks again at every step
+def _tiles(moves: bytes, states: int) -> Integers:
     """The corners of the 2 x 2 tiles that hold an allowed move."""
+    allowed = np.frombuffer(moves, bool).reshape(states, states)
     return 2 * np.ascontiguousarray(np.argwhere(_either(_either(allowed).T).T))
 
 
@@ -75,7 +98,7 @@ def _either(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
 
 
 @kernel
-def count_pairs(
+def _count_pairs(
     groups: Groups,
     evidence: Numbers,
     forward: Numbers,
@@ -105,14 +128,20 @@ def _add_strip(
     states = len(counts)
     for tile in range(len(tiles)):
         top, left = tiles[tile, 0], tiles[tile, 1]
-        bottom, right = minimum(top + 1, states - 1), minimum(left + 1, states - 1)
-        top_left = top_right = bottom_left = bottom_right = zero(factors[0, 0, 0])
-        for n in range(steps):
-            top_left += factors[0, top, n] * factors[1, left, n]
-            top_right += factors[0, top, n] * factors[1, right, n]
-            bottom_left += factors[0, bottom, n] * factors[1, left, n]
-            bottom_right += factors[0, bottom, n] * factors[1, right, n]
-        for corner, total in enumerate((top_left, top_right, bottom_left, bottom_right)):
+        for corner, total in enumerate(tile_product(factors[0], factors[1], top, left, steps)):
             i, j = top + corner // 2, left + corner % 2
             if i < states and j < states:
                 counts[i, j] += lane_sum(probability(total * arrivals[0, j * states + i]))
+
+
+@inlined
+def tile_product(rows: Numbers, columns: Numbers, top: int, left: int, steps: int) -> Any:
+    """A 2 x 2 tile of rows @ columns.T, in which each value that is loaded serves two products."""
+    bottom, right = minimum(top + 1, len(rows) - 1), minimum(left + 1, len(columns) - 1)
+    top_left = top_right = bottom_left = bottom_right = zero(rows[0, 0])
+    for n in range(steps):
+        top_left += rows[top, n] * columns[left, n]
+        top_right += rows[top, n] * columns[right, n]
+        bottom_left += rows[bottom, n] * columns[left, n]
+        bottom_right += rows[bottom, n] * columns[right, n]
+    return top_left, top_right, bottom_left, bottom_right

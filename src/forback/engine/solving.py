@@ -17,8 +17,8 @@ from forback.engine.threads import run_all
 
 Job = Callable[[Block], Any]
 
-_MOST_RESULT_VALUES = 1 << 22
-_FEWEST_SHARES = 16
+_MOST_SUMS = 1 << 19
+_FEWEST_SHARES, _MOST_SHARES = 16, 1024
 
 
 class Solver:
@@ -47,25 +47,42 @@ class Solver:
         self.results: list[Any] = []
         """What the job returned for each share of the tasks, in a fixed order."""
 
-    def run(self, job: Job | None = None, summed: int = 0) -> Floats:
+    def run(self, job: Job | None = None) -> Floats:
         """Run `job`, which sweeps the flows, and return each sequence's log-likelihood.
 
-        With no job, only the forward flow is swept. If the job returns so many numbers to be
-        `summed`, some results are added up early to bound their memory.
+        With no job, only the forward flow is swept.
         """
-        problem, plan = self.problem, self.plan
-        work = job or (lambda block: block.carry(self.forward))
-        tasks = make_tasks(plan.pieces, problem.chain.transitions)
-        if len(tasks) == 1 and plan.heads is None:
+        problem, work = self.problem, job or (lambda block: block.carry(self.forward))
+        tasks = make_tasks(self.plan.pieces, problem.chain.transitions)
+        if len(tasks) == 1 and self.plan.heads is None:
             self.results = [run_block(problem, work, tasks[0])]
         else:
-            count = max(_MOST_RESULT_VALUES // summed, _FEWEST_SHARES) if summed else len(tasks)
-            shares = [tasks[i::count] for i in range(min(count, len(tasks)))]
-            self._run_and_mend(work, shares, job is None)
-        totals = self.forward.log_likelihoods.ravel()
-        return totals if plan.heads is None else np.add.reduceat(totals, plan.heads)
+            shares = [[task] for task in tasks]
+            self._run_and_mend(lambda share: run_block(problem, work, share[0]), shares, job)
+        return self._log_likelihoods()
 
-    def _run_and_mend(self, job: Job, shares: list[list[Task]], only_carries: bool) -> None:
+    def add_up(self, job: Callable[[Block, Floats], None], size: int) -> tuple[Floats, Floats]:
+        """Like `run`, for a job that adds to so many sums. Return those first."""
+
+        def run_share(share: list[Task]) -> Floats:
+            sums = np.zeros(size)
+            for task in share:
+                run_block(self.problem, lambda block: job(block, sums), task)
+            return sums
+
+        # The shares do not depend on the threads, so neither does the order of the additions.
+        tasks = make_tasks(self.plan.pieces, self.problem.chain.transitions)
+        count = min(max(_MOST_SUMS // size, _FEWEST_SHARES), _MOST_SHARES, len(tasks))
+        self._run_and_mend(run_share, [tasks[i::count] for i in range(count)], job)
+        return reduce(add, self.results), self._log_likelihoods()
+
+    def _log_likelihoods(self) -> Floats:
+        totals, heads = self.forward.log_likelihoods.ravel(), self.plan.heads
+        return totals if heads is None else np.add.reduceat(totals, heads)
+
+    def _run_and_mend(
+        self, run_share: Callable[[list[Task]], Any], shares: list[list[Task]], job: Any
+    ) -> None:
         problem, plan = self.problem, self.plan
         flows = [] if plan.heads is None else [self.forward, self.backward]
         guessed = [Seams(problem, plan, flow) for flow in flows[: self._swept + self._traces]]
@@ -75,11 +92,8 @@ class Solver:
         elif guessed:
             run_all(Seams.transfer if plan.transfers else Seams.relay, guessed[: self._swept])
             guessed = guessed[self._swept :]
-            if only_carries and not plan.transfers:
+            if job is None and not plan.transfers:
                 return
-
-        def run_share(share: list[Task]) -> Any:
-            return reduce(add, (run_block(problem, job, task) for task in share))
 
         self.results = run_all(run_share, shares)
         for seams in guessed:

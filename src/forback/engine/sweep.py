@@ -14,7 +14,7 @@ from forback.engine.arithmetic import (
     tidy,
 )
 from forback.engine.compiling import kernel
-from forback.engine.operators import Operator, push, state_runs
+from forback.engine.operators import Operator, state_runs
 from forback.engine.pieces import Groups
 from forback.engine.tracing import (
     any_lane,
@@ -85,7 +85,7 @@ def sweep(
                 store_run(belief[k], joint)
                 totals += joint
             total = run_sum(totals, message[0])
-            push(operator, group.first + step, belief, pushed)
+            operator.push(group.first + step, belief, pushed)
 
             scale, danger = reciprocal(total), spread(endangered(total, True), blank)
             for k in range(0, stop, stride):

@@ -137,6 +137,17 @@ def _add_operator(operation: Callable[[Any, Any], Any]) -> None:
             lower_builtin(operation, left, right)(_lowering(operation))
 
 
+def _add_unary_operator(operation: Callable[[Any], Any]) -> None:
+    def typer(operand: Any) -> Any:
+        return _result_type(operation, (operand,)) if _is_packet(operand) else None
+
+    type_callable(operation)(lambda _: typer)
+    for packet in PacketType, types.Record:
+        lower_builtin(operation, packet)(_lowering(operation))
+
+
+for _name in ("neg", "invert", "abs"):
+    _add_unary_operator(abs if _name == "abs" else getattr(operator, _name))
 for _name in ("add", "sub", "mul", "truediv", "and_", "or_", "iadd", "imul", "iand", "ior"):
     _add_operator(getattr(operator, _name))
 for _name in ("lt", "le", "eq", "ge", "gt"):
@@ -167,6 +178,7 @@ minimum = traced(lanes.minimum)
 take = traced(Table.take)
 put = traced(Table.put)
 any_lane = traced(Lanes.any)
+load_down = traced(Table.load_down)
 store_down = traced(Table.store_down)
 lane_sum = traced(lambda x: x.fold(1))
 

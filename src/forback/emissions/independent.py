@@ -1,0 +1,217 @@
+"""Different families on different columns."""
+
+import copy
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forback.emissions.base import Emissions
+from forback.emissions.family import Family, Links, Parameters
+from forback.engine.arithmetic import Floats, Integers, Numbers
+from forback.engine.compiling import kernel
+from forback.engine.tracing import maximum, store, where
+from forback.parameters import Names, listing
+from forback.sequences import Format, Sequences
+from forback.values import ObservationError, as_objects
+
+
+class _Place(NamedTuple):
+    prefix: str
+    """What the names of the part's parameters begin with."""
+    raw: list[int]
+    encoded: slice
+
+
+class Independent(Family):
+    """`Independent({"step": Gamma(...), "angle": VonMises(...)})`: independent given the state.
+
+    A key is a column's name, or a tuple of them for a family of several columns. A list of families
+    takes the columns in turn. `emissions["step"]` gives a part back.
+    """
+
+    parts: dict[Hashable, Any]
+    names: Names
+    """The columns, in the order that arrays must have them."""
+    _places: list[_Place]
+
+    def __init__(self, parts: Mapping[Any, Emissions] | Sequence[Emissions]) -> None:
+        families = list(parts.values() if isinstance(parts, Mapping) else parts)
+        if not families or not all(isinstance(family, Emissions) for family in families):
+            raise TypeError("each part of emissions must be a family, such as Poisson(rates)")
+        if not isinstance(parts, Mapping):
+            places = iter(range(sum(family.columns for family in families)))
+            spans = (tuple(next(places) for _ in range(family.columns)) for family in families)
+            parts = {s if len(s) > 1 else s[0]: f for s, f in zip(spans, families, strict=True)}
+        names, places_of = columns_of(parts), []
+        stops = accumulate(family.encoded_columns for family in families)
+        for (key, family), stop in zip(parts.items(), stops, strict=True):
+            own = key if isinstance(key, tuple) else (key,)
+            if len(own) != family.columns:
+                raise ValueError(
+                    f"emissions[{key!r}] takes {family.columns} columns; name each one"
+                )
+            span = slice(stop - family.encoded_columns, stop)
+            places_of.append(_Place(f"{own[0]}.", [names.index(name) for name in own], span))
+        self._set(parts=dict(parts), names=names, columns=len(names), _places=places_of)
+        built_in = [family for family in families if isinstance(family, Family)]
+        named = (family.state_names for family in built_in if family.state_names)
+        self._set(state_names=next(named, None), parameter_names=tuple(self.parameters))
+        self._set(n_states=built_in[0].n_states if built_in else 0)
+
+    def __getitem__(self, key: Hashable) -> Any:
+        for own, family in self.parts.items():
+            if key == own or (isinstance(own, tuple) and key == own[0]):
+                return family
+        raise KeyError(f"{key!r} is not among {listing(list(self.parts))}")
+
+    def _each(self) -> Iterator[tuple[Any, _Place]]:
+        return zip(self.parts.values(), self._places, strict=True)
+
+    def _mapped(self, change: Callable[[Any], Emissions]) -> "Independent":
+        return Independent({key: change(family) for key, family in self.parts.items()})
+
+    def _merged(self, entries: Callable[[Any, _Place], Mapping[str, Any]]) -> dict[str, Any]:
+        parts = ((family, place) for family, place in self._each() if isinstance(family, Family))
+        return {at.prefix + name: x for part, at in parts for name, x in entries(part, at).items()}
+
+    @property
+    def parameters(self) -> Parameters:
+        return self._merged(lambda family, _: family.parameters)
+
+    def replaced(self, parameters: Mapping[str, Floats]) -> Self:
+        other = copy.copy(self)
+        parts = (family.replaced(_own(parameters, family, place)) for family, place in self._each())
+        other._set(parts=dict(zip(self.parts, parts, strict=True)))
+        return other
+
+    def rebuilt(self, rows: Callable[[Floats], Any] = copy.copy) -> Emissions:
+        return self._mapped(lambda family: family.rebuilt(rows))
+
+    def for_states(self, names: Names) -> Emissions:
+        return self._mapped(lambda family: family.for_states(names))
+
+    @property
+    def format(self) -> Format:
+        numbered = self.names == tuple(range(self.columns))
+        return Format(self.columns, names=None if numbered else self.names)
+
+    @property
+    def encoded_columns(self) -> int:
+        return self._places[-1].encoded.stop
+
+    def encode(self, values: NDArray[Any], sequences: Sequences) -> NDArray[Any]:
+        data = np.empty((len(values), self.encoded_columns))
+        for family, place in self._each():
+            with _blamed(place):
+                data[:, place.encoded] = family.encode(values[:, place.raw], sequences)
+        return data
+
+    def check(self, data: NDArray[Any], states: int) -> None:
+        for family, place in self._each():
+            with _blamed(place):
+                family.check(data[:, place.encoded], states)
+
+    def score(self, x: Numbers, out: Numbers) -> None:
+        (first, place), *others = self._each()
+        first.score(_columns(x, place), out)
+        logs = np.empty_like(out)
+        for family, place in others:
+            family.score(_columns(x, place), logs)
+            _add(logs.ravel(), out.ravel())
+
+    def sample(self, states: Integers, rng: np.random.Generator) -> NDArray[Any]:
+        drawn = [family.sample(states, rng) for family in self.parts.values()]
+        numeric = all(part.dtype.kind in "biuf" for part in drawn)
+        return self._side_by_side(drawn if numeric else list(map(as_objects, drawn)))
+
+    def mean(self) -> Floats:
+        return self._side_by_side([family.mean() for family in self.parts.values()])
+
+    def cdf(self, x: Floats) -> Floats:
+        shares = [family.cdf(x[:, place.raw]) for family, place in self._each()]
+        return self._side_by_side(shares, -1)
+
+    def _side_by_side(self, parts: list[NDArray[Any]], *last_axes: int) -> NDArray[Any]:
+        places = [place.raw for place in self._places]
+        shaped = (
+            p.reshape(len(p), len(at), *last_axes) for p, at in zip(parts, places, strict=True)
+        )
+        return np.hstack(list(shaped))[:, np.argsort(np.concatenate(places))]
+
+    def cdf_of_encoded(self, data: Floats) -> Floats:
+        return np.hstack([part.cdf_of_encoded(data[:, at.encoded]) for part, at in self._each()])
+
+    def links(self, sample: Floats) -> Links:
+        return self._merged(lambda family, place: family.links(sample[:, place.encoded]))
+
+    @property
+    def totals_size(self) -> int:
+        return sum(family.totals_size for family in self.parts.values())
+
+    def _split(self, totals: Floats) -> dict[str, Floats]:
+        stops = accumulate(family.totals_size for family in self.parts.values())
+        parts = zip(self._each(), stops, strict=True)
+        return {at.prefix: totals[stop - part.totals_size : stop] for (part, at), stop in parts}
+
+    def add_statistics(self, x: Numbers, weights: Numbers, totals: Floats) -> None:
+        shares = self._split(totals)
+        for family, place in self._each():
+            family.add_statistics(_columns(x, place), weights, shares[place.prefix])
+
+    def estimates(self, totals: Floats, links: Links) -> Parameters:
+        shares = self._split(totals)
+        return self._merged(
+            lambda part, at: part.estimates(shares[at.prefix], _own(links, part, at))
+        )
+
+    def features(self, sample: Floats) -> Floats:
+        return np.hstack([part.features(sample[:, at.encoded]) for part, at in self._each()])
+
+    def reported(self) -> Parameters:
+        return self._merged(lambda family, _: family.reported())
+
+    def headings(self, name: str, columns: Names | None = None) -> list[str]:
+        family, place = next(pair for pair in self._each() if name.startswith(pair[1].prefix))
+        names = tuple(self.names[d] for d in place.raw)
+        own = family.headings(name.removeprefix(place.prefix), names)
+        return own if len(names) > 1 else [f"{names[0]} {heading}" for heading in own]
+
+    def __repr__(self) -> str:
+        return f"Independent({self.parts!r})"
+
+
+def columns_of(keys: Any) -> Names:
+    """The columns that keys name: in order of appearance, unless they are an array's numbers."""
+    names = dict.fromkeys(n for key in keys for n in (key if isinstance(key, tuple) else (key,)))
+    return tuple(range(len(names)) if names.keys() == set(range(len(names))) else names)
+
+
+def _own(entries: Mapping[str, Any], family: Family, place: _Place) -> dict[str, Any]:
+    return {name: entries[place.prefix + name] for name in family.parameter_names}
+
+
+def _columns(x: Numbers, place: _Place) -> Numbers:
+    lanes = x.view(float).reshape(*x.shape, -1)[:, place.encoded]  # plain floats copy far faster
+    return lanes.copy().view(x.dtype)[..., 0]
+
+
+@contextmanager
+def _blamed(place: _Place) -> Iterator[None]:
+    """Renumber the column in a part's complaint."""
+    try:
+        yield
+    except ObservationError as error:
+        row, column, *rest = error.args
+        error.args = row, place.raw[column if 0 < (column or 0) < len(place.raw) else 0], *rest
+        raise
+
+
+@kernel
+def _add(logs: Numbers, totals: Numbers) -> None:
+    for i in range(len(logs)):
+        unusable = maximum(logs[i], totals[i]) == np.inf  # adding -inf would hide it
+        store(totals[i], where(unusable, np.inf, logs[i] + totals[i]))
