@@ -1,10 +1,12 @@
 """Hidden Markov models: exact inference, fast by default."""
 
+from forback import links
 from forback.covariates import LogitTransitions
 from forback.emissions import Categorical, Emissions, Gaussian, Independent, Poisson
 from forback.engine.threads import get_threads, set_threads
 from forback.errors import ImpossibleSequenceError
 from forback.forecasts import Forecast
+from forback.learning import Fit, FitWarning, Selection, fit, select
 from forback.model import HMM
 from forback.results import Beliefs, Messages, Path, Segment
 
@@ -15,6 +17,8 @@ __all__ = [
     "Beliefs",
     "Categorical",
     "Emissions",
+    "Fit",
+    "FitWarning",
     "Forecast",
     "Gaussian",
     "ImpossibleSequenceError",
@@ -24,6 +28,10 @@ __all__ = [
     "Path",
     "Poisson",
     "Segment",
+    "Selection",
+    "fit",
     "get_threads",
+    "links",
+    "select",
     "set_threads",
 ]

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -20,14 +19,22 @@ from forback.engine.memory import require_memory
 from forback.engine.problem import Chain, Problem
 from forback.engine.walks import random_walks
 from forback.forecasts import Forecast
-from forback.parameters import Immutable, Names, distinct, floats, labelled, listing
+from forback.parameters import (
+    Immutable,
+    Names,
+    Seed,
+    distinct,
+    floats,
+    generator,
+    labelled,
+    listing,
+    require_count,
+)
 from forback.queries import Query, encoded, require_matrices
 from forback.residuals import pseudo_residuals
 from forback.results import Beliefs, Messages, Path, total_of
 from forback.sequences import Format, Sequences, read, read_lengths
 from forback.states import dwell_times, infer_names, read_start, read_transitions
-
-Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 
 class HMM(Immutable):
@@ -206,7 +213,7 @@ class HMM(Immutable):
         Per-step transitions must reach that far too, with T - 1 + `steps` matrices. Those that
         depend on covariates need their `future` values, a row for each of the steps.
         """
-        steps = _count(steps, "steps")
+        steps = require_count(steps, "steps")
         query = self._query(x, lengths, by, covariates, ahead=steps)
         count, chain = len(query.sequences.lengths), query.problem.chain
         if self._chain is None:
@@ -246,9 +253,9 @@ class HMM(Immutable):
         Without emissions, the observations are None.
         """
         if lengths is None:
-            require_memory(8 * _count(n, "n"), "the sample", "ask for fewer steps")
+            require_memory(8 * require_count(n, "n"), "the sample", "ask for fewer steps")
         sequences = read_lengths([n] if lengths is None else lengths)
-        total, rng = int(sequences.lengths.sum()), _generator(seed)
+        total, rng = int(sequences.lengths.sum()), generator(seed)
         if n is not None and n != total:
             raise ValueError(f"lengths add up to {total:,}, but n is {n!r}; leave n out")
         numbers = 2 + self._family.columns + (0 if self.end is None else 2 * len(self.states))
@@ -275,9 +282,9 @@ class HMM(Immutable):
         covariates: Any = None,
     ) -> Integers:
         """(n, T) paths drawn from P(states | x), by forward filtering and backward sampling."""
-        n = _count(n, "n")
+        n = require_count(n, "n")
         query = self._query(x, lengths, by, covariates, n + 2 * len(self.states))
-        paths, _ = query.ask(inference.random_paths, n, _generator(seed))
+        paths, _ = query.ask(inference.random_paths, n, generator(seed))
         return query.sequences.restored(paths, axis=1)
 
     def pseudo_residuals(
@@ -294,12 +301,8 @@ class HMM(Immutable):
         Each is the normal quantile of an observation's cdf, `given` the steps before it or all the
         other steps. The first kind is also independent from step to step.
         """
-        if given not in ("past", "all"):
-            raise ValueError(f'given must be "past" or "all"; got {given!r}')
-        if self.emissions is None:
-            raise ValueError("the model has no emissions, so it has no residuals")
         query = self._query(x, lengths, by, covariates, 3 * len(self.states))
-        return query.sequences.restored(pseudo_residuals(query, self.emissions, given == "all"))
+        return pseudo_residuals(query, self.emissions, given)
 
     def dwell_times(self) -> Floats:
         """(K,): the expected number of steps in one visit to each state."""
@@ -370,18 +373,3 @@ class HMM(Immutable):
 def _without_evidence(chain: Chain, lengths: Integers) -> Problem:
     nothing = np.broadcast_to(0.0, (lengths.sum(), chain.states))
     return Problem(chain, nothing, None, lengths.cumsum() - lengths, lengths)
-
-
-def _generator(seed: Seed) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"seed must be a whole number from 0 up, a NumPy Generator or None; got {seed!r}"
-        ) from None
-
-
-def _count(value: Any, argument: str) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1:
-        raise ValueError(f"{argument} must be a whole number from 1 up; got {value!r}")
-    return int(value)

@@ -1,6 +1,7 @@
 """Turn the numbers that users give a model into checked, read-only arrays."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ from forback.engine.arithmetic import Floats
 from forback.engine.memory import require_memory
 
 Names = tuple[Hashable, ...]
+Seed = int | np.random.Generator | np.random.SeedSequence | None
 ByState = ArrayLike | Mapping[Any, Any]
 Array = TypeVar("Array", bound=NDArray[Any])
 
@@ -195,3 +197,18 @@ def arranged(value: Any, argument: str, *axes: Names) -> Any:
 def listing(names: Sequence[Any], most: int = 8) -> str:
     shown = ", ".join(repr(plain(name)) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def require_count(value: Any, argument: str, least: int = 1) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{argument} must be a whole number from {least} up; got {value!r}")
+    return int(value)
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"seed must be a whole number from 0 up, a NumPy Generator or None; got {seed!r}"
+        ) from None

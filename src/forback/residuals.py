@@ -11,7 +11,11 @@ _ROWS_AT_ONCE = 1 << 14
 _FURTHEST = 2.0**-53  # no cdf can come closer to 1
 
 
-def pseudo_residuals(query: Query, family: Emissions, given_all: bool) -> Floats:
+def pseudo_residuals(query: Query, family: Emissions | None, given: str) -> Floats:
+    if given not in ("past", "all"):
+        raise ValueError(f'given must be "past" or "all"; got {given!r}')
+    if family is None:
+        raise ValueError("the model has no emissions, so it has no residuals")
     from scipy.special import ndtri  # slow to import, and seldom needed
 
     problem, matrices = query.problem, query.problem.chain.transitions.matrices
@@ -19,7 +23,7 @@ def pseudo_residuals(query: Query, family: Emissions, given_all: bool) -> Floats
     weights = np.empty_like(filtered)
     weights[1:] = (filtered[:-1, None] @ matrices)[:, 0]
     weights[problem.firsts] = problem.chain.start.values
-    if given_all:
+    if given == "all":
         (backward, _), _ = query.ask(inference.log_messages, True)
         with np.errstate(divide="ignore"):
             logs = np.log(weights) + backward
@@ -34,4 +38,4 @@ def pseudo_residuals(query: Query, family: Emissions, given_all: bool) -> Floats
         shares = family.cdf_of_encoded(data) + family.cdf_of_encoded(np.nextafter(data, -np.inf))
         levels.append((shares @ weights[rows, :, None])[..., 0] / 2)
     residuals = ndtri(np.clip(np.concatenate(levels), _FURTHEST, 1 - _FURTHEST))
-    return residuals[:, 0] if residuals.shape[1] == 1 else residuals
+    return query.sequences.restored(residuals[:, 0] if residuals.shape[1] == 1 else residuals)

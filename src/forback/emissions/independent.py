@@ -49,7 +49,7 @@ class Independent(Family):
         names, places_of = columns_of(parts), []
         stops = accumulate(family.encoded_columns for family in families)
         for (key, family), stop in zip(parts.items(), stops, strict=True):
-            own = key if isinstance(key, tuple) else (key,)
+            own = names_in(key)
             if len(own) != family.columns:
                 raise ValueError(
                     f"emissions[{key!r}] takes {family.columns} columns; name each one"
@@ -70,6 +70,11 @@ class Independent(Family):
 
     def _each(self) -> Iterator[tuple[Any, _Place]]:
         return zip(self.parts.values(), self._places, strict=True)
+
+    def with_rows(self, data: Floats) -> dict[Hashable, tuple[Any, Floats]]:
+        """Each part, with its columns of some encoded rows."""
+        parts = ((family, data[:, place.encoded]) for family, place in self._each())
+        return dict(zip(self.parts, parts, strict=True))
 
     def _mapped(self, change: Callable[[Any], Emissions]) -> "Independent":
         return Independent({key: change(family) for key, family in self.parts.items()})
@@ -117,10 +122,10 @@ class Independent(Family):
 
     def score(self, x: Numbers, out: Numbers) -> None:
         (first, place), *others = self._each()
-        first.score(_columns(x, place), out)
+        first.score(take_columns(x, place.encoded), out)
         logs = np.empty_like(out)
         for family, place in others:
-            family.score(_columns(x, place), logs)
+            family.score(take_columns(x, place.encoded), logs)
             _add(logs.ravel(), out.ravel())
 
     def sample(self, states: Integers, rng: np.random.Generator) -> NDArray[Any]:
@@ -160,7 +165,7 @@ class Independent(Family):
     def add_statistics(self, x: Numbers, weights: Numbers, totals: Floats) -> None:
         shares = self._split(totals)
         for family, place in self._each():
-            family.add_statistics(_columns(x, place), weights, shares[place.prefix])
+            family.add_statistics(take_columns(x, place.encoded), weights, shares[place.prefix])
 
     def estimates(self, totals: Floats, links: Links) -> Parameters:
         shares = self._split(totals)
@@ -184,9 +189,13 @@ class Independent(Family):
         return f"Independent({self.parts!r})"
 
 
+def names_in(key: Any) -> Names:
+    return key if isinstance(key, tuple) else (key,)
+
+
 def columns_of(keys: Any) -> Names:
     """The columns that keys name: in order of appearance, unless they are an array's numbers."""
-    names = dict.fromkeys(n for key in keys for n in (key if isinstance(key, tuple) else (key,)))
+    names = dict.fromkeys(n for key in keys for n in names_in(key))
     return tuple(range(len(names)) if names.keys() == set(range(len(names))) else names)
 
 
@@ -194,8 +203,8 @@ def _own(entries: Mapping[str, Any], family: Family, place: _Place) -> dict[str,
     return {name: entries[place.prefix + name] for name in family.parameter_names}
 
 
-def _columns(x: Numbers, place: _Place) -> Numbers:
-    lanes = x.view(float).reshape(*x.shape, -1)[:, place.encoded]  # plain floats copy far faster
+def take_columns(x: Numbers, columns: slice) -> Numbers:
+    lanes = x.view(float).reshape(*x.shape, -1)[:, columns]  # plain floats copy far faster
     return lanes.copy().view(x.dtype)[..., 0]
 
 

@@ -1,0 +1,228 @@
+"""The parameters of the hidden chain, and their maximisation step."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from forback.covariates import LogitTransitions, logit_matrices
+from forback.emissions.family import Links, Parameters
+from forback.engine.arithmetic import Floats, Integers
+from forback.engine.expectations import Expectations
+from forback.engine.problem import Chain
+from forback.links import Distribution, Link, Probability
+from forback.parameters import Names
+from forback.states import dwell_times
+
+_LONGEST_NEWTON_STEP = 3.0  # in log odds, for covariates one standard deviation from their mean
+
+
+class ChainForm(ABC):
+    """A way to make the start and the transitions from named parameters."""
+
+    @abstractmethod
+    def parameters(self, start: Floats, moves: Floats, end: Floats | None) -> Parameters:
+        """Those of a chain with these probabilities, where `moves` is given that it goes on."""
+
+    @abstractmethod
+    def links(self, parameters: Parameters) -> Links: ...
+
+    @abstractmethod
+    def chain(self, parameters: Parameters, covariates: Any) -> Chain: ...
+
+    @abstractmethod
+    def totals(self, found: Expectations, chain: Chain, covariates: Any) -> list[Floats]:
+        """What `estimates` needs, in a form that adds up over batches."""
+
+    @abstractmethod
+    def estimates(self, old: Parameters, totals: list[Floats], links: Any) -> Parameters: ...
+
+    @abstractmethod
+    def arguments(self, parameters: Parameters) -> dict[str, Any]:
+        """For `HMM`."""
+
+    @abstractmethod
+    def reported(self, parameters: Parameters) -> Parameters: ...
+
+    def log_prior(self, parameters: Parameters, links: Links) -> float:
+        """Whatever the links' own priors leave out."""
+        return 0.0
+
+    @staticmethod
+    def reordered(name: str, values: Floats, order: Integers) -> Floats:
+        return values[order][:, order] if name.startswith("transitions") else values[order]
+
+
+class Fixed(ChainForm):
+    """One matrix for all steps."""
+
+    def __init__(self, stationary: bool) -> None:
+        self.stationary = stationary
+
+    def parameters(self, start: Floats, moves: Floats, end: Floats | None) -> Parameters:
+        given = {"start": None if self.stationary else start, "transitions": moves, "end": end}
+        return {name: values for name, values in given.items() if values is not None}
+
+    def links(self, parameters: Parameters) -> Links:
+        links = {"start": Distribution(), "transitions": Distribution(), "end": Probability()}
+        return {name: link for name, link in links.items() if name in parameters}
+
+    def _probabilities(self, parameters: Parameters) -> tuple[Floats, Floats, Floats | None]:
+        moves, end = parameters["transitions"], parameters.get("end")
+        start = _stationary(moves)[0] if self.stationary else parameters["start"]
+        return start, moves if end is None else moves * (1 - end[:, None]), end
+
+    def chain(self, parameters: Parameters, covariates: Any) -> Chain:
+        return Chain(*self._probabilities(parameters))
+
+    def totals(self, found: Expectations, chain: Chain, covariates: Any) -> list[Floats]:
+        return [found.starts, found.moves, found.stops]
+
+    def estimates(self, old: Parameters, totals: list[Floats], links: Any) -> Parameters:
+        (starts, moves, stops), new = totals, {}
+        if "end" in old:
+            new["end"] = links["end"].from_counts(old["end"], stops, moves.sum(axis=1))
+        if self.stationary:
+            moves = moves + _pull_of_start(old["transitions"], starts)
+        else:
+            new["start"] = links["start"].from_counts(old["start"], starts)
+        new["transitions"] = links["transitions"].from_counts(old["transitions"], moves)
+        return new
+
+    def arguments(self, parameters: Parameters) -> dict[str, Any]:
+        start, moves, end = self._probabilities(parameters)
+        return {"start": start / start.sum(), "transitions": moves, "end": end}
+
+    def reported(self, parameters: Parameters) -> Parameters:
+        start, moves, end = self._probabilities(parameters)
+        reported = {"start": start, "transitions": moves, "dwell_times": dwell_times(moves, end)}
+        return reported if end is None else reported | {"end": end}
+
+
+def _stationary(moves: Floats) -> tuple[Floats, Floats]:
+    """The stationary law, and the matrix Z by which it changes: d(law) = law @ d(moves) @ Z."""
+    inverse = np.linalg.inv(np.eye(len(moves)) - moves + 1)
+    return np.maximum(inverse.sum(axis=0), 0), inverse
+
+
+def _pull_of_start(moves: Floats, starts: Floats) -> Floats:
+    """Extra counts that make the update stand still just where the gradient is zero.
+
+    A stationary start depends on the moves, so their maximum has no closed form.
+    """
+    law, inverse = _stationary(moves)
+    gradient = np.outer(law, inverse @ np.where(law > 0, starts / law, 0))
+    return moves * (gradient - gradient.min(axis=1, keepdims=True))
+
+
+class Logit(ChainForm):
+    """Transitions on covariates. Each row's odds are relative to staying, if it can stay."""
+
+    def __init__(self, covariates: Floats, names: Names | None) -> None:
+        self._names, self._centres = names, covariates.mean(axis=0)
+        spreads = covariates.std(axis=0)
+        self._constant = spreads <= 1e-13 * np.abs(self._centres)
+        self._scales = np.where(self._constant, np.inf, spreads)
+
+    def parameters(self, start: Floats, moves: Floats, end: Floats | None) -> Parameters:
+        with np.errstate(divide="ignore"):
+            return self.relative(start, np.log(moves), np.zeros((*moves.shape, len(self._scales))))
+
+    @staticmethod
+    def relative(start: Floats, intercepts: Floats, slopes: Floats) -> Parameters:
+        references = _references(intercepts)
+        return {
+            "start": start,
+            "transitions.intercepts": intercepts - intercepts[references][:, None],
+            "transitions.slopes": slopes - slopes[references][:, None],
+        }
+
+    def links(self, parameters: Parameters) -> Links:
+        fixed = _fixed(parameters["transitions.intercepts"])
+        return {
+            "start": Distribution(),
+            "transitions.intercepts": Link(fixed=fixed),
+            "transitions.slopes": Link(fixed=fixed[..., None] | self._constant),
+        }
+
+    def _matrices(self, parameters: Parameters, z: Floats) -> Floats:
+        return logit_matrices(*(parameters[name] for name in _EFFECTS), z)
+
+    def chain(self, parameters: Parameters, covariates: Any) -> Chain:
+        return Chain(parameters["start"], self._matrices(parameters, covariates[1:]))
+
+    def totals(self, found: Expectations, chain: Chain, covariates: Any) -> list[Floats]:
+        pairs = found.moves[:-1]
+        matrices = chain.transitions.matrices[: len(pairs)]
+        return [found.starts, *self._derivatives(pairs, matrices, covariates[1:])]
+
+    def _derivatives(self, pairs: Floats, matrices: Floats, z: Floats) -> tuple[Floats, Floats]:
+        """The gradient and the information of each row, for standardised covariates."""
+        states = pairs.shape[1]
+        design = np.vstack([np.ones(len(z)), ((z - self._centres) / self._scales).T])
+        pairs, matrices = (np.ascontiguousarray(x.transpose(1, 2, 0)) for x in (pairs, matrices))
+        leaving = pairs.sum(axis=1, keepdims=True)
+        gradient = (pairs - leaving * matrices) @ design.T
+        information = np.empty((states, states * len(design), states * len(design)))
+        for i in range(states):
+            shares = (matrices[i, :, None] * design).reshape(states * len(design), -1)
+            weighted = shares * leaving[i]
+            own = (weighted @ design.T).reshape(states, len(design), len(design))
+            blocks = np.einsum("jl,jab->jalb", np.eye(states), own).reshape(information[i].shape)
+            information[i] = blocks - weighted @ shares.T
+        return gradient, information
+
+    def estimates(self, old: Parameters, totals: list[Floats], links: Any) -> Parameters:
+        """One Newton step."""
+        starts, gradient, information = totals
+        (intercepts, slopes), link = (old[name] for name in _EFFECTS), links[_EFFECTS[0]]
+        if link.pseudocount:
+            typical = self._matrices(old, self._centres[None])
+            extra = self._derivatives(
+                link.pseudocount * (typical > 0), typical, self._centres[None]
+            )
+            gradient, information = gradient + extra[0], information + extra[1]
+        free = np.dstack([~(links[name].fixed | links[name].frozen) for name in _EFFECTS])
+        free = free.reshape(len(free), -1, 1)
+        information = information * (free & free.mT)
+        ridge = 1e-10 * information.trace(axis1=1, axis2=2)[:, None, None] + 1e-100
+        information = information + ridge * np.eye(free.shape[1])
+        step = np.linalg.solve(information, gradient.reshape(free.shape) * free)
+        step /= np.maximum(np.abs(step).max(axis=1, keepdims=True) / _LONGEST_NEWTON_STEP, 1)
+        step = step.reshape(gradient.shape)
+        tilts = step[..., 1:] / self._scales
+        return {
+            "start": links["start"].from_counts(old["start"], starts),
+            _EFFECTS[0]: link.settle(intercepts, intercepts + step[..., 0] - tilts @ self._centres),
+            _EFFECTS[1]: links[_EFFECTS[1]].settle(slopes, slopes + tilts),
+        }
+
+    def log_prior(self, parameters: Parameters, links: Links) -> float:
+        """Pseudo-counts are moves seen at the covariates' means."""
+        count = links[_EFFECTS[0]].pseudocount
+        return count and Distribution(pseudocount=count).log_prior(
+            self._matrices(parameters, self._centres)
+        )
+
+    def arguments(self, parameters: Parameters) -> dict[str, Any]:
+        transitions = LogitTransitions(*(parameters[name] for name in _EFFECTS), self._names)
+        return {"start": parameters["start"], "transitions": transitions}
+
+    def reported(self, parameters: Parameters) -> Parameters:
+        moves = self._matrices(parameters, self._centres)
+        typical = {"transitions": moves, "dwell_times": dwell_times(moves, None)}
+        return {name: parameters[name] for name in ("start", *_EFFECTS)} | typical
+
+
+_EFFECTS = "transitions.intercepts", "transitions.slopes"
+
+
+def _references(intercepts: Floats) -> tuple[Integers, Integers]:
+    rows, allowed = np.arange(len(intercepts)), np.isfinite(intercepts)
+    return rows, np.where(allowed.diagonal(), rows, allowed.argmax(axis=1))
+
+
+def _fixed(intercepts: Floats) -> Any:
+    fixed = ~np.isfinite(intercepts)
+    fixed[_references(intercepts)] = True
+    return fixed

@@ -1,0 +1,72 @@
+"""What the caller of `fit` holds fixed: patterns of zeros, frozen groups and pseudo-counts."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from forback.emissions.family import Links
+from forback.engine.arithmetic import Floats
+from forback.engine.memory import require_memory
+from forback.parameters import Names, arranged, labelled, listing, probabilities, require_shape
+
+_CHAIN = "start", "transitions", "end"
+
+
+def read_pattern(transitions: Any, names: Names) -> tuple[Floats, Floats]:
+    """An even start and moves, with zeros wherever the pattern has them."""
+    count = len(names)
+    require_memory(400 * count * count, f"fitting {count:,} states", "use fewer")
+    start = np.ones(count)
+    if not isinstance(transitions, str):
+        moves = probabilities(
+            arranged(labelled(transitions), "transitions", names, names), "transitions"
+        )
+        require_shape(moves.shape == (count, count), moves, "transitions", f"{count, count}")
+        if not (leaves := moves.any(axis=1)).all():
+            raise ValueError(f"transitions[{names[leaves.argmin()]!r}] allows no move; allow one")
+    elif transitions == "free":
+        moves = np.ones((count, count))
+    elif transitions.replace("_", "-") == "left-to-right":
+        start, moves = np.eye(count)[0], np.eye(count) + np.eye(count, k=1)
+    else:
+        raise ValueError(
+            'transitions must be "free", "left-to-right" or a matrix with zeros for the moves that '
+            f"cannot happen; got {transitions!r}"
+        )
+    return start / start.sum(), moves / moves.sum(axis=1, keepdims=True)
+
+
+def constrained(links: Links, frozen: Iterable[str], pseudocount: Any) -> Links:
+    links = dict(links)
+    for group in frozen:
+        for name in _members(group, links, "frozen"):
+            links[name] = replace(links[name], frozen=True)
+    counts = pseudocount if isinstance(pseudocount, Mapping) else dict.fromkeys(links, pseudocount)
+    for group, count in counts.items():
+        if not (isinstance(count, Real) and 0 <= float(count) < math.inf):
+            raise ValueError(
+                f"pseudocount must be a number from 0 up, or a dict of them; got {count!r}"
+            )
+        for name in _members(group, links, "pseudocount") if count else ():
+            links[name] = replace(
+                links[name], pseudocount=0.0 if links[name].frozen else float(count)
+            )
+    return links
+
+
+def _members(group: str, links: Links, argument: str) -> list[str]:
+    """A group is "emissions", a parameter, or either part of a name such as "step.means"."""
+    if group == "emissions":
+        return [name for name in links if name.partition(".")[0] not in _CHAIN]
+    if group == "transitions" and argument == "frozen":  # they fix the end, as rows sum to 1
+        return [name for name in links if name.partition(".")[0] in _CHAIN[1:]]
+    members = [name for name in links if group in (name, *name.rsplit(".", 1))]
+    if not members:
+        raise ValueError(
+            f"{argument} names {group!r}, which is not among {listing(['emissions', *links], 99)}"
+        )
+    return members

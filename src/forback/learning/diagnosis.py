@@ -1,0 +1,62 @@
+"""Say in plain words what is wrong with a fitted model's states."""
+
+import numpy as np
+
+from forback.engine.lanes import Lanes
+from forback.learning.baum_welch import Point, Trainer
+from forback.learning.collapse import Collapse
+from forback.learning.data import Data
+from forback.learning.starts import pooled_fit
+from forback.parameters import Names, listing
+
+_ROWS = 2000
+_EMPTY = 0.5  # expected visits
+_TELLING = 2.0  # log-likelihood that a state gains over another on its own rows
+
+
+def diagnose(trainer: Trainer, point: Point, data: Data, names: Names) -> tuple[list[str], float]:
+    """The notes, and how much collapsed states inflate the log-likelihood."""
+    sample = data.sample(_ROWS, whole_sequences=False)
+    collapse = Collapse(trainer.links, pooled_fit(trainer, sample, point.parameters))
+    notes, empty = [], point.visits < _EMPTY
+    if empty.any():
+        notes.append(
+            f"{_subject(names, empty)} empty: no step belongs there, so the data says nothing "
+            "of its parameters. Fit fewer states, or start nearer the data."
+        )
+    for twins in _twins(trainer, point, sample, empty):
+        notes.append(
+            f"{_subject(names, twins)} alike in what they emit, so all but one may be spare. "
+            "Try fewer states."
+        )
+    if (collapsed := collapse.states(point) & ~empty).any():
+        notes.append(
+            f"{_subject(names, collapsed)} as narrow as the data's resolution allows, on a single "
+            "or repeated value, which inflates the likelihood. Check for outliers and codes for "
+            "missing values, or try fewer states or a discrete family."
+        )
+        return notes, point.objective - collapse.fair_objective(trainer, point, data)
+    return notes, 0.0
+
+
+def _subject(names: Names, chosen: np.ndarray) -> str:
+    listed = listing([names[k] for k in np.flatnonzero(chosen)])
+    return f"State {listed} is" if chosen.sum() == 1 else f"States {listed} are"
+
+
+def _twins(trainer: Trainer, point: Point, sample: Data, empty: np.ndarray) -> list[np.ndarray]:
+    """Groups of states that explain each other's rows as well as their own."""
+    family = trainer.family.replaced(point.parameters)
+    logs = np.empty((len(sample.rows), len(empty)))
+    family.score(
+        np.array(sample.rows, float, order="C").view(Lanes.dtype()), logs.view(Lanes.dtype())
+    )
+    logs = np.maximum(logs - logs.max(axis=1, keepdims=True), -1e6)
+    weights = np.exp(logs) * (point.visits + 1e-9)  # as in a mixture, which needs no sequences
+    weights /= weights.sum(axis=1, keepdims=True)
+    fits = weights.T @ logs
+    gains = fits.diagonal()[:, None] - fits
+    judged = ~empty & (weights.sum(axis=0) > 0.5 * np.minimum(point.visits, 100))
+    alike = (gains + gains.T < _TELLING) & judged & judged[:, None]
+    groups = np.unique(alike[alike.sum(axis=1) > 1], axis=0)
+    return [group for group in groups if not (groups >= group).all(axis=1).sum() > 1]

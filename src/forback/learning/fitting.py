@@ -1,0 +1,180 @@
+"""`fit`: from data to a model."""
+
+import math
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from forback.emissions import Emissions, Independent
+from forback.emissions.base import GivenLogs
+from forback.emissions.family import Parameters
+from forback.engine.arithmetic import Floats
+from forback.learning.ascent import Ascent
+from forback.learning.baum_welch import Point, Trainer
+from forback.learning.diagnosis import diagnose
+from forback.learning.fits import Fit, FitWarning
+from forback.learning.progress import Progress
+from forback.learning.request import Request
+from forback.learning.search import Search
+from forback.learning.uncertainty import count_parameters
+from forback.model import HMM
+from forback.parameters import Seed, generator, listing, require_count
+
+
+def fit(
+    x: Any,
+    states: int | Iterable[Hashable] | None = None,
+    emissions: Any = None,
+    *,
+    lengths: Any = None,
+    by: Any = None,
+    columns: Any = None,
+    covariates: Any = None,
+    labels: Any = None,
+    init: HMM | None = None,
+    start: Any = "free",
+    transitions: Any = "free",
+    end: bool = False,
+    frozen: str | Iterable[str] = (),
+    pseudocount: float | Mapping[str, float] = 0,
+    n_starts: int | None = None,
+    max_iter: int = 1000,
+    tol: float = 1e-5,
+    seed: Seed = 0,
+    progress: bool | None = None,
+    **options: Any,
+) -> Fit:
+    """The model of greatest likelihood, by Baum-Welch from many starting points.
+
+    Args:
+        x, lengths, by: The observations, as for the methods of `HMM`.
+        states: How many, or their names. `labels` or `init` can say instead.
+        emissions: A family's name, a family, or a dict of those by column. The default is
+            "gaussian", or "categorical" for text.
+        columns: The columns of a frame to model, if not all the others.
+        covariates: What the transitions depend on: names of columns, or a row for each step.
+        labels: The state of each step, missing where unknown, or the name of such a column.
+        init: A model to improve, in place of the search. Its zeros and its order of states stay.
+        start: "free", "stationary", or probabilities to hold fixed.
+        transitions: "free", "left-to-right", or a matrix with zeros for moves that cannot happen.
+        end: Whether to learn the probability of stopping in each state.
+        frozen: What not to change: "start", "transitions", "end", "emissions", or a parameter.
+        pseudocount: Added to the count behind every probability, or a dict of such by group.
+        n_starts: How many starting points to draw. The default grows with the states.
+        max_iter: The most steps from any one point.
+        tol: Stop when less log-likelihood than this is left to gain. With 0, take exactly
+            `max_iter` plain Baum-Welch steps.
+        progress: Whether a long fit shows a bar. The default is to in a terminal or notebook.
+        **options: For the family, such as `covariance="diag"`, `components=3` or `lags=1`.
+    """
+    _check_limits(n_starts, max_iter, tol)
+    x = list(x) if isinstance(x, Iterator) else x
+    rng, frozen = generator(seed), [frozen] if isinstance(frozen, str) else list(frozen)
+    beside = {"columns": columns, "covariates": covariates, "labels": labels}
+    with np.errstate(all="ignore"), Progress(progress) as bar:
+        request = Request.read(x, lengths, by, init, states, emissions, **beside, options=options)
+        trainer, template = request.trainer(start, transitions, end, frozen, pseudocount)
+        data, watched = request.data, replace(trainer, tick=bar.tick)
+        given = init is not None or _has_values(emissions)
+        _require_values(trainer, given)
+
+        parameters, tally = template, None
+        if init is None and (data.labels is None or np.isnan(data.labels).any()):
+            request.require_usable()
+            search = Search(watched, data, template, max_iter, bar)
+            parameters, tally = search.run(n_starts, rng, [template] * given)
+        bar.begin("fitting", None if tol else max_iter + 1)
+        ascent = Ascent(watched, data, parameters)
+        if ascent.point.objective == -math.inf:
+            request.explain_failure(trainer, parameters)
+        if tol:
+            ascent.climb(max_iter, tol)
+        else:
+            ascent.plod(max_iter)
+
+        point = ascent.point
+        if tally is not None and data.labels is None and _are_exchangeable(trainer, template):
+            point = _in_order(trainer, point)
+        notes, inflation = diagnose(trainer, point, data, request.names)
+        if tol and not ascent.converged:
+            notes.insert(
+                0,
+                f"The fit had not converged after max_iter={max_iter} steps. Raise that, or "
+                "go on from it with init=fit.model.",
+            )
+        log_likelihood = point.objective - trainer.log_prior(point.parameters)
+        if data.labels is not None:
+            log_likelihood = trainer.log_likelihood(point.parameters, replace(data, labels=None))
+        count = count_parameters(trainer.links, template)
+    for note in notes:
+        warnings.warn(note, FitWarning, stacklevel=2)
+    model = _model(request, trainer, point.parameters)
+    outcome = log_likelihood, np.array(ascent.history), ascent.converged, count, notes, tally
+    return Fit(model, *outcome, request, trainer, point.parameters, inflation)
+
+
+def _check_limits(n_starts: Any, max_iter: Any, tol: Any) -> None:
+    if n_starts is not None:
+        require_count(n_starts, "n_starts")
+    require_count(max_iter, "max_iter", least=0)
+    if not (isinstance(tol, Real) and 0 <= float(tol) < math.inf):
+        raise ValueError(f"tol must be a number from 0 up; got {tol!r}")
+
+
+def _has_values(emissions: Any) -> bool:
+    parts = (
+        emissions.values()
+        if isinstance(emissions, Mapping)
+        else emissions
+        if isinstance(emissions, list | tuple)
+        else [emissions]
+    )
+    return any(isinstance(part, Emissions) for part in parts)
+
+
+def _require_values(trainer: Trainer, given: bool) -> None:
+    """Refuse to freeze what is only a placeholder."""
+    frozen = [name for name in trainer.family.parameter_names if trainer.links[name].frozen]
+    if frozen and not given:
+        raise ValueError(
+            f"frozen holds {listing(frozen)}, but nothing gives them values; "
+            "pass a family with those values as emissions=, or a model as init="
+        )
+
+
+def _are_exchangeable(trainer: Trainer, template: Parameters) -> bool:
+    """Whether nothing that the caller fixed tells the states apart."""
+    chain = trainer.form.reported(template)
+    open_chain = chain["start"].all() and chain["transitions"].all()
+    return open_chain and not any(link.frozen for link in trainer.links.values())
+
+
+def _in_order(trainer: Trainer, point: Point) -> Point:
+    order = np.lexsort(_ranks(trainer.family.replaced(point.parameters)).T[::-1])
+    parameters = {n: trainer.form.reordered(n, x, order) for n, x in point.parameters.items()}
+    return Point(parameters, point.objective, parameters, point.visits[order])
+
+
+def _ranks(family: Any) -> Floats:
+    """(K, n) keys to sort the states by: their means or, if they have none, their parameters."""
+    if isinstance(family, Independent):
+        return np.hstack([_ranks(part) for part in family.parts.values()])
+    try:
+        keys = family.mean()
+    except (NotImplementedError, ValueError):
+        keys = next(iter(family.parameters.values()))
+    return np.reshape(keys, (family.n_states, -1))
+
+
+def _model(request: Request, trainer: Trainer, parameters: Parameters) -> HMM:
+    emissions = trainer.family.replaced(parameters).rebuilt()
+    return HMM(
+        **trainer.form.arguments(parameters),
+        emissions=None if isinstance(emissions, GivenLogs) else emissions,
+        states=request.names,
+        columns=request.expected.names,
+    )

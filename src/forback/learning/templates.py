@@ -1,0 +1,99 @@
+"""From the names of families to emissions of the right shape for some data."""
+
+import inspect
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from forback import emissions as package
+from forback.emissions import Emissions, Independent
+from forback.emissions.family import Family
+from forback.emissions.independent import columns_of, names_in
+from forback.parameters import Names, listing
+from forback.values import ObservationError
+
+_ALIASES = {
+    "normal": "gaussian",
+    "mixture": "gaussianmixture",
+    "gmm": "gaussianmixture",
+    "t": "studentt",
+    "regression": "linearregression",
+}
+
+
+def family_named(name: Any) -> type[Family]:
+    kinds = (getattr(package, name) for name in package.__all__)
+    known = {k.__name__.lower(): k for k in kinds if "template" in vars(k)}
+    key = re.sub(r"[\W_]", "", str(getattr(name, "__name__", name)).lower())
+    if (key := _ALIASES.get(key, key)) not in known:
+        raise ValueError(
+            f"emissions names {name!r}, but the families are {listing(list(known), 99)}"
+        )
+    return known[key]
+
+
+def with_regressors(emissions: Any, regressors: Names) -> Any:
+    """A dict of families in which each regression has the regressors as further columns."""
+
+    def regresses(kind: Any) -> bool:
+        return not isinstance(kind, Emissions) and "lags" in _options_of(family_named(kind))
+
+    if regressors and not any(map(regresses, emissions.values())):
+        raise ValueError(
+            'regressors go with emissions="regression"; for transitions use covariates'
+        )
+    return {
+        (*names_in(key), *regressors) if regressors and regresses(kind) else key: kind
+        for key, kind in emissions.items()
+    }
+
+
+def make_template(
+    emissions: Any, values: NDArray[Any], names: Names | None, states: int, options: dict[str, Any]
+) -> Emissions:
+    """`emissions` is a name or a family, or a dict of those by column."""
+    used: set[str] = set()
+    columns = names or tuple(range(values.shape[1]))
+
+    def parts(key: Any, kind: Any) -> dict[Any, Emissions]:
+        if isinstance(kind, Emissions):
+            return {key: _reformed(kind, options, used)}
+        family, own = family_named(kind), names_in(key)
+        places = [columns.index(name) for name in own]
+        chosen = {name: options[name] for name in options.keys() & _options_of(family)}
+        used.update(chosen)
+        try:
+            whole = places == list(range(len(columns)))
+            template = family.template(values if whole else values[:, places], states, **chosen)
+        except ObservationError as error:
+            error.args = error.args[0], places[error.args[1] or 0], *error.args[2:]
+            raise
+        if template.columns == len(own):
+            return {key: template}
+        return {name: parts(name, kind)[name] for name in own}  # a family of one column at a time
+
+    wanted = emissions if isinstance(emissions, Mapping) else {columns: emissions}
+    found = {name: part for key, kind in wanted.items() for name, part in parts(key, kind).items()}
+    if unused := sorted(options.keys() - used):
+        raise TypeError(
+            f"fit got {listing(unused)}, which is not an option of it or of these emissions"
+        )
+    if isinstance(emissions, Mapping) or len(found) > 1:
+        assert columns_of(found) == columns
+        return Independent(found)
+    return next(iter(found.values()))
+
+
+def _options_of(family: type[Family]) -> list[str]:
+    return list(inspect.signature(family.template).parameters)[2:]
+
+
+def _reformed(family: Any, options: dict[str, Any], used: set[str]) -> Emissions:
+    if isinstance(family, Independent):
+        return Independent({k: _reformed(part, options, used) for k, part in family.parts.items()})
+    if "covariance" not in options or not hasattr(family, "reformed"):
+        return family
+    used.add("covariance")
+    return family.reformed(options["covariance"])
