@@ -35,7 +35,7 @@ def split_exp(x: Lanes, bounded: bool) -> tuple[Lanes, Lanes]:
     rest = x + exponent * -_LOG_2_HIGH + exponent * -_LOG_2_LOW
     if not bounded:  # further out x has no fraction left, and the remainder is noise or NaN
         rest = minimum(maximum(rest, -0.35), 0.35)
-    return _polynomial(rest, [1 / math.factorial(n) for n in range(13)]), exponent
+    return polynomial(rest, [1 / math.factorial(n) for n in range(13)]), exponent
 
 
 def joined_log(mantissa: Lanes, exponent: Lanes) -> Lanes:
@@ -43,12 +43,12 @@ def joined_log(mantissa: Lanes, exponent: Lanes) -> Lanes:
     high = mantissa > math.sqrt(2)
     mantissa, exponent = where(high, mantissa * 0.5, mantissa), where(high, exponent + 1, exponent)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
-    series = _polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(11)])
+    series = polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(11)])
     logarithm: Lanes = exponent * LOG_2 + ratio * series
     return logarithm
 
 
-def _polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
+def polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
     """Horner's rule on the even and the odd terms side by side, which halves the latency."""
     square = x * x
     even, odd = (_horner(square, coefficients[first::2]) for first in (2, 1))
