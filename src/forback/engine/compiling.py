@@ -75,7 +75,11 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
             _digest(Path(__file__).parent),
             _digest(Path(inspect.getfile(self.py_func)).parent),
         )
-        identity = f"{sources} {signature} {CPU_FEATURES} {config.BOUNDSCHECK}"
+        # A named tuple prints without its module, and each family has a `_Formulas`.
+        classes = [
+            getattr(t, "instance_class", None) for t in getattr(signature, "args", signature)
+        ]
+        identity = f"{sources} {signature} {classes} {CPU_FEATURES} {config.BOUNDSCHECK}"
         digest = hashlib.sha256(identity.encode()).hexdigest()[:20]
         with global_compiler_lock:
             self.py_func.__qualname__ = f"{self.py_func.__name__}_{digest}"
