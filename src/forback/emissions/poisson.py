@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from forback.emissions.columnwise import Columnwise, for_each_state
 from forback.emissions.family import Family, Links, Parameters
 from forback.emissions.scales import typical
+from forback.emissions.special import deviance, factorial_remainder, is_count
 from forback.engine.arithmetic import Floats, Integers, log_of
 from forback.engine.compiling import inlined
-from forback.engine.tracing import any_lane, clip, is_whole, spread, take, to_index, where
+from forback.engine.tracing import any_lane, clip, take, to_index, where
 from forback.links import Positive
 from forback.parameters import ByState, require
 
@@ -24,7 +25,7 @@ class _Formulas(NamedTuple):
     log_factorials: Floats
 
     def usable(self, x: Any, d: int) -> Any:
-        return is_whole(x) & (x >= 0)
+        return is_count(x)
 
     def prepare(self, x: Any, d: int) -> Any:
         return x, take(self.log_factorials, clip(to_index(x), len(self.log_factorials)), 0)
@@ -82,13 +83,6 @@ class Poisson(Columnwise):
 
 @inlined
 def _for_large(count: Any, rate: float, log_rate: float) -> Any:
-    """Stirling's series, arranged so that its huge terms cancel before they are rounded."""
-    log_count, excess = log_of(count), count - rate
-    ratio = excess / (count + rate)
-    square, series = ratio * ratio, spread(0.0, count)
-    for power in range(17, 1, -2):
-        series = (series + 1 / power) * square
-    near = ratio * (excess + 2 * count * series)
-    deviance = where(square < 0.01, near, count * (log_count - log_rate) - excess)
-    correction = (1 / 12 - 1 / (360 * count * count)) / count
-    return 0.0 - deviance - 0.5 * (log_count + math.log(2 * math.pi)) - correction
+    log_count = log_of(count)
+    remainder = factorial_remainder(count, log_count)
+    return -remainder - deviance(count, count - rate, log_count - log_rate)
