@@ -2,7 +2,22 @@
 
 from forback import links
 from forback.covariates import LogitTransitions
-from forback.emissions import Categorical, Emissions, Gaussian, Independent, Poisson
+from forback.emissions import (
+    Bernoulli,
+    Binomial,
+    Categorical,
+    Emissions,
+    Exponential,
+    Gamma,
+    Gaussian,
+    Independent,
+    LogNormal,
+    Multinomial,
+    NegativeBinomial,
+    Poisson,
+    StudentT,
+    VonMises,
+)
 from forback.engine.threads import get_threads, set_threads
 from forback.errors import ImpossibleSequenceError
 from forback.forecasts import Forecast
@@ -15,20 +30,29 @@ __version__ = "0.1.0"
 __all__ = [
     "HMM",
     "Beliefs",
+    "Bernoulli",
+    "Binomial",
     "Categorical",
     "Emissions",
+    "Exponential",
     "Fit",
     "FitWarning",
     "Forecast",
+    "Gamma",
     "Gaussian",
     "ImpossibleSequenceError",
     "Independent",
+    "LogNormal",
     "LogitTransitions",
     "Messages",
+    "Multinomial",
+    "NegativeBinomial",
     "Path",
     "Poisson",
     "Segment",
     "Selection",
+    "StudentT",
+    "VonMises",
     "fit",
     "get_threads",
     "links",

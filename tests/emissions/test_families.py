@@ -7,7 +7,7 @@ from decimal import Decimal, localcontext
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import special, stats
 
 import forback as fb
 from tests.battery import LOGARITHM, PROBABILITY, check_all_verbs, random_model
@@ -18,6 +18,9 @@ ROOTS = np.random.default_rng(0).normal(size=(3, 3, 3))
 COVARIANCES = ROOTS @ ROOTS.mT + np.eye(3) / 4
 RATES = np.array([[0.0, 2, 1030], [3, 0.1, 1000], [12, 5, 990]])
 PROBS = np.array([[0.5, 0.3, 0.2, 0], [0.1, 0, 0.6, 0.3], [0.25, 0.35, 0.1, 0.3]])
+CHANCES = np.array([[0.0, 0.3, 0.98], [0.4, 1, 0.5], [0.85, 0.6, 0.02]])
+SHAPES = np.array([[0.4, 1, 7.9], [3, 8, 250], [40, 2.5, 19]])
+TRIALS = 1, 12, 3000
 
 
 def independent(logs):
@@ -32,6 +35,25 @@ def normal(means, variances):
 
 def poisson(rates):
     return lambda x: independent(stats.poisson.logpmf(x[:, None], rates))
+
+
+def by_column(logpdf):
+    """From a SciPy method whose parameters are (K, D)."""
+    return lambda x: independent(logpdf(x[:, None]))
+
+
+def gamma_with_zeros(x):
+    with np.errstate(divide="ignore"):
+        positive = stats.gamma.logpdf(np.where(x == 0, 1, x), SHAPES, scale=VARIANCES / SHAPES)
+        return np.where(x == 0, np.log(CHANCES), np.log1p(-CHANCES) + positive)
+
+
+def multinomial(x):
+    """The counts that are present, given their total."""
+    counts, probs = np.nan_to_num(x)[:, None], ~np.isnan(x)[:, None] * PROBS
+    trials, seen = counts.sum(axis=2), probs.sum(axis=2)
+    powers = special.xlogy(counts, probs).sum(axis=2) - trials * np.log(seen + (seen == 0))
+    return special.gammaln(trials + 1) - special.gammaln(counts + 1).sum(axis=2) + powers
 
 
 def joint_normal(x, means=MEANS, covariances=COVARIANCES):
@@ -70,6 +92,28 @@ FAMILIES = {
     "full": (fb.Gaussian(MEANS, covariances=COVARIANCES), joint_normal),
     "poisson": (fb.Poisson(RATES[:, 0]), poisson(RATES[:, :1])),
     "poisson columns": (fb.Poisson(RATES), poisson(RATES)),
+    "bernoulli": (fb.Bernoulli(CHANCES), by_column(stats.bernoulli(CHANCES).logpmf)),
+    "binomial": (fb.Binomial(CHANCES, TRIALS), by_column(stats.binom(TRIALS, CHANCES).logpmf)),
+    "multinomial": (fb.Multinomial(PROBS, trials=9), multinomial),
+    "negative binomial": (
+        fb.NegativeBinomial(RATES, SHAPES),
+        by_column(stats.nbinom(SHAPES, SHAPES / (SHAPES + RATES)).logpmf),
+    ),
+    "exponential": (fb.Exponential(SHAPES), by_column(stats.expon(scale=1 / SHAPES).logpdf)),
+    "gamma": (
+        fb.Gamma(VARIANCES[:, 0], SHAPES[:, 0]),
+        by_column(stats.gamma(SHAPES[:, :1], scale=(VARIANCES / SHAPES)[:, :1]).logpdf),
+    ),
+    "gamma with zeros": (fb.Gamma(VARIANCES, SHAPES, CHANCES), by_column(gamma_with_zeros)),
+    "log-normal": (
+        fb.LogNormal(MEANS, VARIANCES),
+        by_column(stats.lognorm(np.sqrt(VARIANCES), scale=np.exp(MEANS)).logpdf),
+    ),
+    "student t": (
+        fb.StudentT(MEANS, VARIANCES, SHAPES + 2),
+        by_column(stats.t(SHAPES + 2, MEANS, VARIANCES).logpdf),
+    ),
+    "von mises": (fb.VonMises(MEANS, SHAPES), by_column(stats.vonmises(SHAPES, MEANS).logpdf)),
     "own": (Laplace(), lambda x: independent(stats.laplace.logpdf(x[:, None], MEANS[:, :1]))),
 }
 
@@ -111,8 +155,9 @@ def test_a_family_scores_alone_and_after_pickling(name):
 def test_samples_follow_the_mean_and_the_cdf(name):
     family, count = FAMILIES[name][0], 20_000
     drawn = family.sample(np.tile(range(3), count), np.random.default_rng(4)).reshape(count, 3, -1)
-    errors = drawn.mean(axis=0) - np.reshape(family.mean(), (3, -1))
-    assert (np.abs(errors) <= 4.5 * drawn.std(axis=0) / math.sqrt(count)).all()
+    errors = drawn - np.reshape(family.mean(), (3, -1))
+    errors = np.sin(errors) if isinstance(family, fb.VonMises) else errors
+    assert (np.abs(errors.mean(axis=0)) <= 4.5 * errors.std(axis=0) / math.sqrt(count)).all()
     points = drawn[:5].reshape(15, -1).astype(float)
     shares = (drawn <= points[:, None, None]).mean(axis=1)
     assert_allclose(family.cdf(points), shares.mT, atol=0.015)
