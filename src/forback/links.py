@@ -3,7 +3,7 @@
 Training is written once against these, for the chain and for every family.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from forback.engine.arithmetic import Floats, Integers
 
 Mask = NDArray[np.bool_]
+
+_SLACK = 0.9
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,16 @@ class Link:
         bounds = [bound for bound in (self.least, self.most) if bound is not None]
         held = (np.isclose(values, bound, rtol=1e-9, atol=0) for bound in bounds)
         return sum(held, np.zeros(values.shape, int))
+
+    def tightened(self, values: Floats, suspect: Mask) -> "Link":
+        """With the bound moved up to the narrowest sound entry, in columns with a narrower suspect."""
+        side, sign = ("least", 1) if self.least is not None else ("most", -1)
+        bound = np.atleast_1d(getattr(self, side))
+        widths, suspect = (values**sign).reshape(-1, len(bound)), suspect.reshape(-1, len(bound))
+        narrowest = _SLACK * np.where(suspect, np.inf, widths).min(axis=0)
+        moves = (suspect & (widths < _SLACK * narrowest)).any(axis=0) & (narrowest < np.inf)
+        changes: Any = {side: np.where(moves, narrowest**sign, bound)}
+        return replace(self, **changes) if moves.any() else self
 
     def settle(self, old: Floats, new: Floats) -> Floats:
         """The value after an update. Where the data says nothing, `new` is NaN and `old` stays."""
@@ -162,6 +174,19 @@ class Covariance(Link):
         sizes = np.linalg.eigvalsh(values / np.sqrt(np.outer(self.least, self.least)))
         counts = (sizes < np.maximum(1.01, 1e-12 * sizes[..., -1:])).sum(axis=-1)
         return np.broadcast_to(counts[..., None, None], values.shape)
+
+    def tightened(self, values: Floats, suspect: Mask) -> Link:
+        matrices, suspect = (
+            values.reshape(-1, *values.shape[-2:]),
+            suspect.any(axis=(-2, -1)).ravel(),
+        )
+        if suspect.all():
+            return self
+        scales = np.sqrt(matrices[~suspect].diagonal(axis1=1, axis2=2).min(axis=0))
+        sizes = np.linalg.eigvalsh(matrices / np.outer(scales, scales))[:, 0]
+        narrowest = _SLACK * sizes[~suspect].min()
+        least = np.maximum(self.least, narrowest * scales**2)
+        return replace(self, least=least) if sizes.min() < _SLACK * narrowest else self
 
     def varies(self, values: Floats) -> Mask:
         return np.broadcast_to(np.tri(values.shape[-1], dtype=bool), values.shape)

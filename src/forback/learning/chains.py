@@ -14,6 +14,7 @@ from forback.links import Distribution, Link, Probability
 from forback.parameters import Names
 from forback.states import dwell_times
 
+_EFFECTS = _INTERCEPTS, _SLOPES = "transitions.intercepts", "transitions.slopes"
 _LONGEST_NEWTON_STEP = 3.0  # in log odds, for covariates one standard deviation from their mean
 
 
@@ -99,7 +100,7 @@ class Fixed(ChainForm):
         return reported if end is None else reported | {"end": end}
 
 
-def _stationary(moves: Floats) -> tuple[Floats, Floats]:
+def _stationary(moves: Floats) -> tuple[Floats, Any]:
     """The stationary law, and the matrix Z by which it changes: d(law) = law @ d(moves) @ Z."""
     inverse = np.linalg.inv(np.eye(len(moves)) - moves + 1)
     return np.maximum(inverse.sum(axis=0), 0), inverse
@@ -133,20 +134,20 @@ class Logit(ChainForm):
         references = _references(intercepts)
         return {
             "start": start,
-            "transitions.intercepts": intercepts - intercepts[references][:, None],
-            "transitions.slopes": slopes - slopes[references][:, None],
+            _INTERCEPTS: intercepts - intercepts[references][:, None],
+            _SLOPES: slopes - slopes[references][:, None],
         }
 
     def links(self, parameters: Parameters) -> Links:
-        fixed = _fixed(parameters["transitions.intercepts"])
+        fixed = _fixed(parameters[_INTERCEPTS])
         return {
             "start": Distribution(),
-            "transitions.intercepts": Link(fixed=fixed),
-            "transitions.slopes": Link(fixed=fixed[..., None] | self._constant),
+            _INTERCEPTS: Link(fixed=fixed),
+            _SLOPES: Link(fixed=fixed[..., None] | self._constant),
         }
 
     def _matrices(self, parameters: Parameters, z: Floats) -> Floats:
-        return logit_matrices(*(parameters[name] for name in _EFFECTS), z)
+        return logit_matrices(parameters[_INTERCEPTS], parameters[_SLOPES], z)
 
     def chain(self, parameters: Parameters, covariates: Any) -> Chain:
         return Chain(parameters["start"], self._matrices(parameters, covariates[1:]))
@@ -175,7 +176,7 @@ class Logit(ChainForm):
     def estimates(self, old: Parameters, totals: list[Floats], links: Any) -> Parameters:
         """One Newton step."""
         starts, gradient, information = totals
-        (intercepts, slopes), link = (old[name] for name in _EFFECTS), links[_EFFECTS[0]]
+        (intercepts, slopes), link = (old[name] for name in _EFFECTS), links[_INTERCEPTS]
         if link.pseudocount:
             typical = self._matrices(old, self._centres[None])
             extra = self._derivatives(
@@ -193,28 +194,25 @@ class Logit(ChainForm):
         tilts = step[..., 1:] / self._scales
         return {
             "start": links["start"].from_counts(old["start"], starts),
-            _EFFECTS[0]: link.settle(intercepts, intercepts + step[..., 0] - tilts @ self._centres),
-            _EFFECTS[1]: links[_EFFECTS[1]].settle(slopes, slopes + tilts),
+            _INTERCEPTS: link.settle(intercepts, intercepts + step[..., 0] - tilts @ self._centres),
+            _SLOPES: links[_SLOPES].settle(slopes, slopes + tilts),
         }
 
     def log_prior(self, parameters: Parameters, links: Links) -> float:
         """Pseudo-counts are moves seen at the covariates' means."""
-        count = links[_EFFECTS[0]].pseudocount
+        count = links[_INTERCEPTS].pseudocount
         return count and Distribution(pseudocount=count).log_prior(
             self._matrices(parameters, self._centres)
         )
 
     def arguments(self, parameters: Parameters) -> dict[str, Any]:
-        transitions = LogitTransitions(*(parameters[name] for name in _EFFECTS), self._names)
+        transitions = LogitTransitions(parameters[_INTERCEPTS], parameters[_SLOPES], self._names)
         return {"start": parameters["start"], "transitions": transitions}
 
     def reported(self, parameters: Parameters) -> Parameters:
         moves = self._matrices(parameters, self._centres)
         typical = {"transitions": moves, "dwell_times": dwell_times(moves, None)}
         return {name: parameters[name] for name in ("start", *_EFFECTS)} | typical
-
-
-_EFFECTS = "transitions.intercepts", "transitions.slopes"
 
 
 def _references(intercepts: Floats) -> tuple[Integers, Integers]:

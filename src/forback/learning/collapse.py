@@ -10,6 +10,7 @@ from forback.learning.baum_welch import Point, Trainer
 from forback.learning.data import Data
 
 _FEW_VISITS = 8  # so few rows can lie close together by chance
+_MOST_DONORS = 4
 
 
 class Collapse:
@@ -19,27 +20,18 @@ class Collapse:
         self._links = {n: k for n, k in links.items() if k.spread and not k.frozen}
         self._expected = {n: k.pinned(pooled[n]) for n, k in self._links.items()}
 
-    def entries(self, parameters: Parameters) -> dict[str, NDArray[np.bool_]]:
-        return {n: k.pinned(parameters[n]) > self._expected[n] for n, k in self._links.items()}
-
     def states(self, point: Point) -> NDArray[np.bool_]:
+        """Those that a bound holds."""
         none = np.zeros(len(point.visits), bool)
-        return np.any([none, *map(_by_state, self.entries(point.parameters).values())], axis=0)
+        return np.any([none, *map(_by_state, self._pinned(point).values())], axis=0)
 
     def fair_objective(self, trainer: Trainer, point: Point, data: Data) -> float:
-        """The objective once each such state is as wide as another state.
-
-        That is a proper model. It loses to a proper optimum, unless the data does hold a state of
-        one value, such as a machine that is off.
-        """
-        suspects = self.entries(point.parameters)
-        for name, entries in suspects.items():
-            if 0 not in self._links[name].shared:
-                entries.T[..., point.visits < _FEW_VISITS] = True
+        """The objective once each suspect state is as wide as another state."""
+        suspects = self._suspects(point)
         if not any(entries.any() for entries in suspects.values()):
             return point.objective
-        suspect = np.any(list(map(_by_state, suspects.values())), axis=0)
-        donors = [(point.parameters, k) for k in np.flatnonzero(~suspect)[:4]] + [(self._pooled, 0)]
+        sound = np.flatnonzero(~np.any(list(map(_by_state, suspects.values())), axis=0))
+        donors = [(point.parameters, k) for k in sound[:_MOST_DONORS]] + [(self._pooled, 0)]
 
         def widened(donor: Parameters, k: int) -> Parameters:
             spreads = {
@@ -49,6 +41,23 @@ class Collapse:
 
         fair = max(trainer.objective(widened(*donor), data) for donor in donors)
         return min(fair, point.objective)
+
+    def prevented(self, links: Links, point: Point) -> Links | None:
+        """Links that keep every state about as wide as the narrowest sound one, if that is new."""
+        suspects = self._suspects(point).items()
+        tight = {name: links[name].tightened(point.parameters[name], s) for name, s in suspects}
+        return None if all(tight[name] is links[name] for name in tight) else {**links, **tight}
+
+    def _pinned(self, point: Point) -> dict[str, NDArray[np.bool_]]:
+        links = self._links.items()
+        return {n: link.pinned(point.parameters[n]) > self._expected[n] for n, link in links}
+
+    def _suspects(self, point: Point) -> dict[str, NDArray[np.bool_]]:
+        suspects = self._pinned(point)
+        for name, entries in suspects.items():
+            if 0 not in self._links[name].shared:
+                entries[point.visits < _FEW_VISITS] = True
+        return suspects
 
 
 def _by_state(entries: NDArray[np.bool_]) -> Any:

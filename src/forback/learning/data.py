@@ -75,7 +75,7 @@ class Data:
         """The rows that are not wholly missing."""
         firsts = range(0, len(self.rows), _SCANNED_AT_ONCE)
         blocks = (self.rows[first : first + _SCANNED_AT_ONCE] for first in firsts)
-        return len(self.rows) - sum(np.count_nonzero(np.isnan(b).all(axis=1)) for b in blocks)
+        return len(self.rows) - sum(int(np.isnan(block).all(axis=1).sum()) for block in blocks)
 
     def _part(self, rows: Any, lengths: Integers) -> "Data":
         others = (None if part is None else part[rows] for part in (self.covariates, self.labels))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from forback.emissions.family import Links
 from forback.engine.lanes import Lanes
 from forback.learning.baum_welch import Point, Trainer
 from forback.learning.collapse import Collapse
@@ -14,10 +15,16 @@ _EMPTY = 0.5  # expected visits
 _TELLING = 2.0  # log-likelihood that a state gains over another on its own rows
 
 
-def diagnose(trainer: Trainer, point: Point, data: Data, names: Names) -> tuple[list[str], float]:
-    """The notes, and how much collapsed states inflate the log-likelihood."""
+def diagnose(
+    trainer: Trainer, first_links: Links, point: Point, data: Data, names: Names
+) -> tuple[list[str], float]:
+    """The notes, and how much collapsed states inflate the log-likelihood.
+
+    `first_links` have the bounds from before the search tightened any.
+    """
     sample = data.sample(_ROWS, whole_sequences=False)
-    collapse = Collapse(trainer.links, pooled_fit(trainer, sample, point.parameters))
+    pooled = pooled_fit(trainer, sample, point.parameters)
+    collapse = Collapse(first_links, pooled)
     notes, empty = [], point.visits < _EMPTY
     if empty.any():
         notes.append(
@@ -29,7 +36,14 @@ def diagnose(trainer: Trainer, point: Point, data: Data, names: Names) -> tuple[
             f"{_subject(names, twins)} alike in what they emit, so all but one may be spare. "
             "Try fewer states."
         )
-    if (collapsed := collapse.states(point) & ~empty).any():
+    collapsed = collapse.states(point) & ~empty
+    if (held := Collapse(trainer.links, pooled).states(point) & ~empty & ~collapsed).any():
+        notes.append(
+            f"{_subject(names, held)} held about as wide as the narrowest other state, and would "
+            "otherwise collapse onto a single or repeated value. Check for outliers and codes for "
+            "missing values, or try fewer states."
+        )
+    if collapsed.any():
         notes.append(
             f"{_subject(names, collapsed)} as narrow as the data's resolution allows, on a single "
             "or repeated value, which inflates the likelihood. Check for outliers and codes for "

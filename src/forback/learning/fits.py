@@ -160,6 +160,7 @@ class Fit:
         for name, values in self.estimates().items():
             if isinstance(self._link(name), Probability | Distribution):
                 errors[name][np.minimum(values, 1 - values) * len(data.rows) < _EDGE] = np.nan
+        errors["dwell_times"][np.isnan(errors["transitions"].diagonal())] = np.nan
         return errors
 
     def __repr__(self) -> str:

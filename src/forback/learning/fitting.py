@@ -87,6 +87,7 @@ def fit(
             request.require_usable()
             search = Search(watched, data, template, max_iter, bar)
             parameters, tally = search.run(n_starts, rng, [template] * given)
+            watched = search.trainer
         bar.begin("fitting", None if tol else max_iter + 1)
         ascent = Ascent(watched, data, parameters)
         if ascent.point.objective == -math.inf:
@@ -96,10 +97,14 @@ def fit(
         else:
             ascent.plod(max_iter)
 
-        point = ascent.point
+        point, first_links, trainer = (
+            ascent.point,
+            trainer.links,
+            replace(trainer, links=watched.links),
+        )
         if tally is not None and data.labels is None and _are_exchangeable(trainer, template):
             point = _in_order(trainer, point)
-        notes, inflation = diagnose(trainer, point, data, request.names)
+        notes, inflation = diagnose(trainer, first_links, point, data, request.names)
         if tol and not ascent.converged:
             notes.insert(
                 0,
@@ -149,7 +154,7 @@ def _require_values(trainer: Trainer, given: bool) -> None:
 def _are_exchangeable(trainer: Trainer, template: Parameters) -> bool:
     """Whether nothing that the caller fixed tells the states apart."""
     chain = trainer.form.reported(template)
-    open_chain = chain["start"].all() and chain["transitions"].all()
+    open_chain = bool(chain["start"].all() and chain["transitions"].all())
     return open_chain and not any(link.frozen for link in trainer.links.values())
 
 

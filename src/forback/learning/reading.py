@@ -37,7 +37,7 @@ def format_of(
             len(names), names=None if numbered else names, others=others, argument=argument
         )
     if not isinstance(x, list | tuple):
-        shape = getattr(x, "shape", ())
+        shape: Any = getattr(x, "shape", ())
         return Format(shape[-1] if len(shape) > 1 else 1, argument=argument)
     first = next((item for item in x if item is not None), None)
     if isinstance(first, Text):

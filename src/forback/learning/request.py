@@ -99,16 +99,14 @@ class Request:
             self.emissions.check(sample, len(self.names))
         except ObservationError:
             self.require_usable()
-        if (empty := np.isnan(sample).all(axis=0)).all() or (empty.any() and self.init is None):
-            place = (
-                ""
-                if empty.all()
-                else f" in column {(self.expected.names or range(len(empty)))[empty.argmax()]!r}"
-                if len(empty) == self.expected.columns
-                else " in one of its columns"
-            )
-            raise ValueError(f"x has nothing to learn from{place}: every value is missing")
-
+        empty = np.flatnonzero(np.isnan(sample).all(axis=0))
+        if len(empty) == sample.shape[1]:
+            raise ValueError("x has nothing to learn from: every value is missing")
+        if len(empty) and self.init is None:
+            if sample.shape[1] != self.expected.columns:
+                raise ValueError("x has a column, or a lag of one, in which every value is missing")
+            column = self.expected.names[empty[0]] if self.expected.names else int(empty[0])
+            raise ValueError(f"every value in column {column!r} of x is missing; leave it out")
         held = "emissions" in frozen or isinstance(self.emissions, GivenLogs)
         family = trainable(self.emissions, sample, len(self.names), held)
         form, parameters = self._chain(start, transitions, end)

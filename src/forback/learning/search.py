@@ -1,7 +1,7 @@
 """Find the best optimum: many short runs on a sample, and the best of them on all the data."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from forback.learning.baum_welch import Trainer
 from forback.learning.collapse import Collapse
 from forback.learning.data import Data
 from forback.learning.progress import Progress
-from forback.learning.starts import Starts
+from forback.learning.starts import Starts, pooled_fit
 from forback.links import Distribution, Positive, Probability
 
 _AGREEMENT = 0.05
@@ -21,6 +21,8 @@ _AGREEMENT = 0.05
 _FIRST_STEPS, _SECOND_STEPS, _LAST_STEPS = 5, 14, 80
 _ROUGH_TOLERANCE = 0.005
 _GROWTH = 6  # of the sample, from one round of finalists to the next
+_MOST_ROUNDS = 3
+_SAMPLING_LEAD = 0.02
 _OUT_OF_REACH = 6.0  # a lead that dropping the search's pseudo-counts cannot make up
 
 
@@ -40,64 +42,85 @@ class _Run:
     votes: int = 1
 
 
-@dataclass
 class Search:
-    trainer: Trainer
-    data: Data
-    template: Parameters
-    max_iter: int
-    progress: Progress
-    collapse: Collapse = field(init=False)
+    def __init__(
+        self, trainer: Trainer, data: Data, template: Parameters, max_iter: int, progress: Progress
+    ) -> None:
+        self.trainer = trainer
+        """Afterwards it has any bounds that the search found it needed."""
+        self._data, self._template, self._max_iter, self._progress = (
+            data,
+            template,
+            max_iter,
+            progress,
+        )
+        entries = sum(values.size for values in template.values())
+        self._size = min(max(4000, 400 * trainer.family.n_states, 10 * entries), 100_000)
+        self._first_sample = self._sample(self._size)
+        self._pooled = pooled_fit(trainer, self._first_sample, template, steps=3)
+        self._collapse = Collapse(trainer.links, self._pooled)
 
     def run(
         self, count: int | None, rng: np.random.Generator, given: list[Parameters]
     ) -> tuple[Parameters, Tally]:
         """The best place to finish from. `given` starts compete with `count` drawn ones."""
-        trainer, states = self.trainer, self.trainer.family.n_states
-        free = sum(self.template[name].size for name in trainer.links)
-        size = min(max(4000, 400 * states, 10 * free), 100_000)
-        sample = self._sample(size)
-        count = count or _default_count(states, len(sample.rows))
-        gentle = _with_pseudocounts(trainer)
-        starts = Starts(gentle, sample, self.template, rng)
-        self.collapse = Collapse(trainer.links, starts.pooled)
+        sample = self._first_sample
+        count = count or _default_count(self.trainer.family.n_states, len(sample.rows))
+        for rounds_left in range(_MOST_ROUNDS - 1, -1, -1):
+            tried, finished = self._explore(count, rng, given)
+            best = self._choose(_distinct(finished))
+            point = best.ascent.point
+            # If a collapse wins even on fair terms, the search is run again with that ruled out.
+            if not (rounds_left and (links := self._collapse.prevented(self.trainer.links, point))):
+                break
+            self.trainer = replace(self.trainer, links=links)
+            given = [{n: links[n].settle(x, x) for n, x in point.parameters.items()}]
+        tally = Tally(
+            tried, len(finished), best.votes, None if sample is self._data else len(sample.rows)
+        )
+        return self._ready_for(self._data, best), tally
 
-        self.progress.begin("trying starts", count * (_FIRST_STEPS + _SECOND_STEPS))
+    def _explore(
+        self, count: int, rng: np.random.Generator, given: list[Parameters]
+    ) -> tuple[int, list[_Run]]:
+        """How many starts were tried on the first sample, and the runs that were finished."""
+        trainer, sample = _with_pseudocounts(self.trainer), self._first_sample
+        starts, states = Starts(trainer, sample, self._pooled, rng), trainer.family.n_states
+        self._progress.begin("trying starts", count * (_FIRST_STEPS + _SECOND_STEPS))
         guesses = [*given, *map(starts.draw, range(count))]
-        finished = self._race(gentle, sample, guesses, max(count // 4, min(count, 3)))
-        tried, idle = len(guesses), 0
-        while states > 2 and count > 1 and idle < 1 + states // 4 and tried < 4 * count:
-            self.progress.begin("merging and splitting states", None)
-            best = max(finished, key=lambda run: run.fair)
-            posteriors = gentle.posteriors(best.ascent.point.parameters, sample)
-            guesses = [starts.reshuffle(posteriors) for _ in range(4)]
-            found = self._race(gentle, sample, guesses, 1)
-            better = [run for run in found if run.fair > best.fair + _AGREEMENT]
-            finished += better
-            tried, idle = tried + len(guesses) * bool(better), 0 if better else idle + 1
+        finished = self._race(trainer, sample, guesses, max(count // 4, min(count, 3)))
 
-        self.progress.begin("comparing the best starts", None)
-        runs, data = _distinct(finished), sample
-        while data is not self.data and len(runs) > 1:
+        self._progress.begin("merging and splitting states", None)
+        tried, best, idle = len(guesses), max(finished, key=lambda run: run.fair), 0
+        while states > 2 and count > 1 and idle <= states // 3 and tried < count + 12 * states:
+            posteriors = trainer.posteriors(best.ascent.point.parameters, sample)
+            guesses = [starts.reshuffle(posteriors) for _ in range(4)]
+            found = max(self._race(trainer, sample, guesses, 1), key=lambda run: run.fair)
+            tried, idle, finished = tried + len(guesses), idle + 1, [*finished, found]
+            if found.fair > best.fair + _AGREEMENT:
+                best, idle = found, 0
+        return tried, finished
+
+    def _choose(self, runs: list[_Run]) -> _Run:
+        """Compare the best on more and more of the data, and last without the pseudo-counts."""
+        self._progress.begin("comparing the best starts", None)
+        data, size = self._first_sample, self._size
+        while True:
+            # Another sample can overturn a lead that is in proportion to this one's size.
+            reach = _OUT_OF_REACH + (0 if data is self._data else _SAMPLING_LEAD * len(data.rows))
+            runs = [run for run in runs if run.fair >= runs[0].fair - reach]
+            if len(runs) == 1:
+                return runs[0]
+            if data is self._data:
+                return self._carried(self.trainer, data, runs[:6])[0]
             data = self._sample(size := _GROWTH * size)
-            runs = self._carried(gentle, data, runs[: 4 if size < 200_000 else 2])
-            runs = [
-                run
-                for run in runs
-                if run.fair
-                > runs[0].fair - _OUT_OF_REACH - 1e-3 * len(data.rows) * (data is not self.data)
-            ]
-        runs = [run for run in runs if run.fair > runs[0].fair - _OUT_OF_REACH]
-        if len(runs) > 1:
-            runs = self._carried(trainer, data, runs[:6])
-        best = runs[0].ascent.point.parameters
-        sampled = None if sample is self.data else len(sample.rows)
-        tally = Tally(tried, len(finished), runs[0].votes, sampled)
-        return (best if data is self.data else self._softened(best)), tally
+            runs = self._carried(
+                _with_pseudocounts(self.trainer), data, runs[: 4 if size < 200_000 else 2]
+            )
 
     def _sample(self, size: int) -> Data:
-        start = self.trainer.form.reported(self.template)["start"]
-        return self.data.sample(size, whole_sequences=not start.all())
+        start = self.trainer.form.reported(self._template)["start"]
+        return self._data.sample(size, whole_sequences=not start.all())
 
     def _race(
         self, trainer: Trainer, data: Data, guesses: list[Parameters], wanted: int
@@ -117,30 +140,26 @@ class Search:
     def _advanced(self, runs: list[_Run], steps: int) -> list[_Run]:
         for run in runs:
             if not run.ascent.converged:
-                run.ascent.climb(min(steps, self.max_iter), _ROUGH_TOLERANCE)
-                run.fair = self.collapse.fair_objective(
+                run.ascent.climb(min(steps, self._max_iter), _ROUGH_TOLERANCE)
+                run.fair = self._collapse.fair_objective(
                     run.ascent.trainer, run.ascent.point, run.ascent.data
                 )
         return sorted(runs, key=lambda run: -run.fair)
 
     def _carried(self, trainer: Trainer, data: Data, runs: list[_Run]) -> list[_Run]:
-        guesses = [run.ascent.point.parameters for run in runs]
-        guesses = guesses if data is runs[0].ascent.data else list(map(self._softened, guesses))
-        moved = [
-            _Run(Ascent(trainer, data, g), votes=r.votes)
-            for g, r in zip(guesses, runs, strict=True)
-        ]
+        moved = [_Run(Ascent(trainer, data, self._ready_for(data, r)), votes=r.votes) for r in runs]
         return _distinct(self._advanced(moved, _LAST_STEPS))
 
-    def _softened(self, parameters: Parameters) -> Parameters:
+    def _ready_for(self, data: Data, run: _Run) -> Parameters:
         """A sample may lack some symbol or count, which its fit would then rule out for ever."""
-        soft = dict(parameters)
-        for name in self.trainer.family.parameter_names:
-            link = self.trainer.links[name]
+        parameters = dict(run.ascent.point.parameters)
+        for name in self.trainer.family.parameter_names if data is not run.ascent.data else ():
+            link, values = self.trainer.links[name], parameters[name]
             if isinstance(link, Distribution | Probability | Positive) and not link.spread:
-                blend = 0.999 * parameters[name] + 0.001 * self.template[name]
-                soft[name] = link.settle(parameters[name], blend)
-        return soft
+                parameters[name] = link.settle(
+                    values, 0.999 * values + 0.001 * self._template[name]
+                )
+        return parameters
 
 
 def _default_count(states: int, rows: int) -> int:

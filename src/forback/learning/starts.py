@@ -15,19 +15,18 @@ from forback.learning.data import Data
 
 class Starts:
     def __init__(
-        self, trainer: Trainer, data: Data, template: Parameters, rng: np.random.Generator
+        self, trainer: Trainer, data: Data, pooled: Parameters, rng: np.random.Generator
     ) -> None:
-        """`template` gives the pattern of zeros and the values that are frozen."""
+        """`pooled` has every state fitted to all the rows, and the chain's pattern of zeros."""
         self._trainer, self._data, self._rng = trainer, data, rng
-        self._states, self._template = trainer.family.n_states, template
+        self._states, self._pooled = trainer.family.n_states, pooled
         self._lanes = _in_lanes(data.rows)
-        chain = trainer.form.reported(template)
+        chain = trainer.form.reported(pooled)
         self._chain = Chain(chain["start"], chain["transitions"])
         features = trainer.family.features(data.rows.astype(float)).T
         self._features = _standardised(np.where(np.isfinite(features), features, np.nan))
         middles = np.median(self._features, axis=1, keepdims=True)
         self._sizes = _standardised(np.abs(self._features - middles))
-        self.pooled = pooled_fit(trainer, data, template, steps=3)  # some families take a few
 
     def draw(self, number: int) -> Parameters:
         """The first few are the plainest guesses, and later ones vary more."""
@@ -96,7 +95,9 @@ class Starts:
     def _from_weights(self, weights: Floats, sticky: bool, blur: float = 0) -> Parameters:
         rng, chain, links = self._rng, self._chain, self._trainer.links
         blur = blur or 10 ** rng.uniform(-3, -1)  # so that no state rules a row out
-        parameters = _fitted(self._trainer, self._lanes, weights + blur / self._states, self.pooled)
+        parameters = _fitted(
+            self._trainer, self._lanes, weights + blur / self._states, self._pooled
+        )
         family: Any = self._trainer.family
         if hasattr(family, "varied"):
             parameters = parameters | _unfrozen(family.replaced(parameters).varied(rng), links)
@@ -107,7 +108,7 @@ class Starts:
         moves *= chain.transitions.allowed | np.diag(~chain.transitions.allowed.any(axis=1))
         start = (chain.start.values > 0) / np.count_nonzero(chain.start.values)
         moves /= moves.sum(axis=1, keepdims=True)
-        guess = self._trainer.form.parameters(start, moves, self._template.get("end"))
+        guess = self._trainer.form.parameters(start, moves, self._pooled.get("end"))
         return parameters | _unfrozen(guess, links)
 
 

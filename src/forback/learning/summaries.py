@@ -46,6 +46,8 @@ def summary(fit: Any, family: Family, errors: Parameters | None) -> str:
         found = np.nan if errors is None else errors[name]
         return _cell(estimates[name], found).reshape(len(states), -1).T
 
+    for name in estimates.keys() & {"start", "transitions", "end"}:  # 1e-36 only distracts
+        estimates[name][estimates[name] < 1e-12] = 0
     lines = [*heading(fit), *(textwrap.fill(f"Note: {note}", 100) for note in fit.notes)]
     if names := list(family.reported()):
         rows = [row for name in names for row in family.headings(name, model.columns)]

@@ -16,6 +16,8 @@ _DROP = 1e-3  # of the objective, for a step of about a twentieth of a standard 
 _FLAT = 1e-7  # curvature, relative to that of the parameters one at a time
 _WELL_CONDITIONED = 0.02
 
+Drop = Callable[[Floats], float]
+
 
 def count_parameters(links: Links, parameters: Parameters) -> int:
     numbers = (link.coordinates(parameters[name]) for name, link in links.items())
@@ -59,27 +61,14 @@ def standard_errors(
         return peak - (objective(chart.at(step)) + objective(chart.at(-step))) / 2
 
     # A parameter that hardly matters even on a log scale is at an edge, and is held there.
-    axes = np.eye(len(chart.logarithmic))
-    lengths = np.array(
-        [
-            _step_length(drop, axis, 1.0 if is_log else math.inf)
-            for axis, is_log in zip(axes, chart.logarithmic, strict=True)
-        ]
-    )
-    steps = (axes * lengths)[lengths > 0]
-    sizes, directions = np.linalg.eigh(_curvatures(drop, steps))
-    steps = directions.T @ steps
+    limits = np.where(chart.logarithmic, 1.0, math.inf)
+    steps, _ = _calibrated(drop, np.eye(len(limits)), limits)
+    sizes, steps = _principal(drop, steps)
     if len(sizes) and sizes[0] < _WELL_CONDITIONED * _DROP:
         # Correlated parameters magnify the error of the differences, so measure along these axes.
-        stretches = np.sqrt(2 * _DROP / np.maximum(np.abs(sizes), _FLAT * _DROP))
-        lengths = [
-            _step_length(drop, *pair, first=pair[1] / 30)
-            for pair in zip(steps, 30 * stretches, strict=True)
-        ]
-        found = np.array(lengths) > 0
-        flat, steps = steps[~found], (steps * np.array(lengths)[:, None])[found]
-        sizes, directions = np.linalg.eigh(_curvatures(drop, steps))
-        steps, sizes = np.vstack([directions.T @ steps, flat]), np.r_[sizes, np.zeros(len(flat))]
+        steps, flat = _calibrated(drop, steps, np.full(len(steps), _FLAT**-0.5))
+        sizes, steps = _principal(drop, steps)
+        steps, sizes = np.vstack([steps, flat]), np.r_[sizes, np.zeros(len(flat))]
 
     centre = report(best)
     variances = {name: np.zeros(values.shape) for name, values in centre.items()}
@@ -95,11 +84,15 @@ def standard_errors(
     }
 
 
-def _step_length(
-    drop: Callable[[Floats], float], axis: Floats, most: float, first: float = 1e-2
-) -> float:
+def _calibrated(drop: Drop, axes: Floats, limits: Floats) -> tuple[Floats, Floats]:
+    """The axes scaled to give the usual drop, and those that cannot be within their limits."""
+    lengths = np.array([_step_length(drop, *pair) for pair in zip(axes, limits, strict=True)])
+    return (axes * lengths[:, None])[lengths > 0], axes[lengths == 0]
+
+
+def _step_length(drop: Drop, axis: Floats, most: float) -> float:
     """How far along an axis the objective drops by about `_DROP`; 0 if beyond `most`."""
-    length = first
+    length = 0.05
     for _ in range(40):
         found = drop(axis * length)
         if 0.5 * _DROP < found < 2 * _DROP:
@@ -114,10 +107,11 @@ def _step_length(
     return 0.0
 
 
-def _curvatures(drop: Callable[[Floats], float], steps: Floats) -> Floats:
-    """Minus the Hessian, in units of these steps."""
+def _principal(drop: Drop, steps: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues of minus the Hessian in units of these steps, and the steps along them."""
     own = [drop(step) for step in steps]
     matrix = np.diag(2 * np.array(own, float))
     for i, j in zip(*np.tril_indices(len(steps), -1), strict=True):
         matrix[i, j] = matrix[j, i] = drop(steps[i] + steps[j]) - own[i] - own[j]
-    return np.nan_to_num(matrix, posinf=0, neginf=0)
+    sizes, directions = np.linalg.eigh(np.nan_to_num(matrix, posinf=0, neginf=0))
+    return sizes, directions.T @ steps
