@@ -48,7 +48,7 @@ class Link:
         return sum(held, np.zeros(values.shape, int))
 
     def tightened(self, values: Floats, suspect: Mask) -> "Link":
-        """With the bound moved up to the narrowest sound entry, in columns with a narrower suspect."""
+        """With the bound at the narrowest sound entry, in columns that have a narrower suspect."""
         side, sign = ("least", 1) if self.least is not None else ("most", -1)
         bound = np.atleast_1d(getattr(self, side))
         widths, suspect = (values**sign).reshape(-1, len(bound)), suspect.reshape(-1, len(bound))

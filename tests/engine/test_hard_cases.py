@@ -70,8 +70,8 @@ def test_case_deep_in_a_long_sequence(path, on_seam):
     logs = np.random.default_rng(0).normal(size=(20_000, len(model.states)))
     plans = []
 
-    def record(*arguments):
-        plans.append(planning.make_plan(*arguments))
+    def record(*arguments, **options):
+        plans.append(planning.make_plan(*arguments, **options))
         return plans[-1]
 
     with mock.patch.object(solving, "make_plan", record):

@@ -73,3 +73,23 @@ def test_any_runs_of_evidence_agree_with_the_reference(seed, states, crossing):
     logs = favouring(states, *((k, rng.integers(1, 25), rng.uniform(0, 60)) for k in order))
     with seams_every(int(rng.integers(2, 30)), crossing):
         check_all_verbs(left_to_right(states, 0.1), logs + rng.normal(size=logs.shape))
+
+
+@pytest.mark.parametrize("states", [33, 50])
+def test_the_padding_after_the_last_state_is_not_raised(states):
+    logs = np.random.default_rng(0).normal(size=(2194, states)) / 2
+    check_all_verbs(left_to_right(states, 0.01), logs)
+
+    start = np.r_[0.9, 0.1, np.zeros(states - 2)]
+    logs = np.tile(np.where(start, 0.0, -10), (20_000, 1))
+    logs[np.arange(5000, 5400), 2 + np.arange(400) % (states - 2)] = 8
+    assert fb.HMM(start, np.eye(states)).smooth(logs).probs[:, 0] == pytest.approx(0.9, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("falls", [(-1000, -700), (-np.inf, -np.inf)])
+def test_viterbi_sees_a_raised_state_on_a_seam(seed, falls):
+    logs = np.random.default_rng(seed).normal(size=(400, 2)) * 3
+    logs[199, 1], logs[200, 0] = falls
+    with seams_every(100, "transfer"):
+        check_all_verbs(fb.HMM([0.5, 0.5], np.eye(2)), logs)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import forback as fb
-from forback.engine import solving
+from forback.engine import seams, solving
 from tests.battery import (
     CROSSINGS,
     LOGARITHM,
@@ -121,3 +121,19 @@ def test_counts_added_up_in_few_shares_are_the_same(crossing):
     few = mock.patch.multiple(solving, _MOST_SUMS=1, _FEWEST_SHARES=2)
     with few, seams_every(40, crossing):
         check_all_verbs(model, logs)
+
+
+def test_mending_sweeps_each_piece_a_bounded_number_of_times():
+    """The pilot sees only the stretches with data, where this chain forgets at once."""
+    states, steps = 16, 200_000
+    model = fb.HMM(np.full(states, 1 / states), np.eye(states) * (1 - 1e-7 * states) + 1e-7)
+    logs, rng = np.zeros((steps, states)), np.random.default_rng(0)
+    for first in range(0, steps, steps // 4):
+        logs[first : first + 4000, 1:] = -5
+    logs[::5000] = rng.normal(size=(steps // 5000, states))
+    with mock.patch.object(seams, "make_tasks", wraps=seams.make_tasks) as sweeps:
+        total = model.log_likelihood(logs)
+    counts = [len(call.args[2]) for call in sweeps.call_args_list if len(call.args) > 2]
+    assert 0 < sum(counts) <= 5 * len(sweeps.call_args.args[0].firsts)
+    with seams_every(5000, "relay"):
+        assert_allclose(total, model.log_likelihood(logs), **LOGARITHM)

@@ -82,6 +82,10 @@ class Number(Packet, ABC):
         """The same weight, ready for many more operations."""
         return self
 
+    def raised(self) -> Self:
+        """A state of a message, lifted to the least weight if this kind of number has one."""
+        return self
+
     def endangered(self, doubt_zeros: Lanes) -> Any:
         """Whether the weight is so small that underflow may have harmed it, or soon could."""
         return self._never()
@@ -232,12 +236,8 @@ class RaisedScaled(Scaled):
 
     parts = ("raised_value",)
 
-    def tidy(self) -> Self:
+    def raised(self) -> Self:
         return type(self)(maximum(self.value, _RAISED_TO))
-
-    @classmethod
-    def from_exact(cls, number: Wide) -> Self:
-        return super().from_exact(number).tidy()
 
     def probability(self) -> Lanes:
         resolved: Lanes = where(self.value < FAINT, 0.0, self.value)
@@ -254,12 +254,12 @@ class RaisedScaled(Scaled):
 class RaisedMaxPlus(MaxPlus):
     parts = ("raised_score",)
 
-    def tidy(self) -> Self:
+    def raised(self) -> Self:
         return type(self)(maximum(self.score, math.log(_RAISED_TO)))
 
     def inflated(self) -> Any:
         """To be asked of the forward score of a state on the path."""
-        return self.score <= math.log(_RAISED_TO)
+        return self.score < math.log(_RAISED_TO) + 1  # seams may round it
 
 
 def _negated(logarithm: Lanes) -> Any:
@@ -278,6 +278,7 @@ probability = traced(lambda number: number.probability())
 exact = traced(lambda number: number.exact())
 from_exact = traced(lambda number, like: like.from_exact(number))
 tidy = traced(lambda number: number.tidy())
+raised = traced(lambda number: number.raised())
 endangered = traced(lambda number, doubt_zeros: number.endangered(doubt_zeros))
 inflated = traced(lambda number: number.inflated())
 distance = traced(lambda number, other: number.distance(other))

@@ -49,7 +49,7 @@ def _by_bounds(
     if not (problem.chain.transitions.is_one_way and needs_cutting(problem)):
         return None
     totals, tight = solve(replace(problem, arithmetic=raised), *options)
-    return totals if all(tight) else None
+    return totals if all(tight) and np.isfinite(totals).all() else None
 
 
 def predict(problem: Problem) -> tuple[Numbers, Floats]:

@@ -24,7 +24,10 @@ _MOST_SMALL = 8  # each size is compiled on its own
 @compiled_methods
 class Operator(Protocol):
     def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
-        """out[j] = sum over i of vector[i] * weight[i, j], for the move that leaves `rows`."""
+        """out[j] = sum over i of vector[i] * weight[i, j], for the move that leaves `rows`.
+
+        Past the last state, `vector` must hold zeros and `out` may be given them.
+        """
 
     def __getitem__(self, field: int, /) -> Any: ...
 

@@ -54,7 +54,7 @@ def trace_best(
                 state = where(score > best, k, state)
                 raised = where(score > best, inflated(forward[t, k]), raised)
                 best = maximum(score, best)
-            loose |= raised & (group.own > step)
+            loose |= raised & (group.span > step)
             last_state = where(is_last, state, last_state)
             put(path, where(group.own > step, rows, -1), 0, state)
         if len(exits):

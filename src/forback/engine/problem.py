@@ -24,7 +24,10 @@ from forback.engine.lookup import Lookup
 from forback.engine.operators import Transitions
 
 Arithmetic = tuple[type[Number], ...]
-"""The kinds of number to try in turn. The last cannot fail, and carries messages across seams."""
+"""The kinds of number to try in turn. The last cannot fail, and carries messages across seams.
+
+Raised numbers cannot fail either, so there the last does nothing but carry.
+"""
 
 SUM_PRODUCT: Arithmetic = (Scaled, Wide)
 WIDE_ONLY: Arithmetic = (Wide,)

@@ -20,6 +20,8 @@ from forback.engine.problem import Problem
 
 Mask = NDArray[np.bool_]
 
+_MOST_ROUNDS = 4
+
 
 class Seams:
     """The seams of a plan, as one flow of messages crosses them."""
@@ -75,34 +77,30 @@ class Seams:
     def mend(self, redo: Callable[[Block], Any] | None = None) -> Mask:
         """Make every entry agree with the exit that feeds it. Return the pieces that changed.
 
-        `redo` finds a piece's exit from its entry, if a plain sweep does not. All the broken
-        pieces are redone at once for as long as that pays.
+        `redo` finds a piece's exit from its entry, if a plain sweep does not.
         """
         changed = np.zeros_like(self.fed)
-        broken = self._disagreeing(np.flatnonzero(self.fed))
-        rounds_left = 2 + len(self.fed) // 32 if self.plan.transfers and not redo else np.inf
-        before = np.inf
-        while len(broken):
-            if not rounds_left:
-                self.transfer()
-                return self.fed
-            pays = len(broken) < 0.75 * before
-            front = broken if pays else self._foremost(broken)
-            before, rounds_left = len(broken) if pays else 0, rounds_left - 1
-            self._hand_over(front)
-            self._run(front, redo or self._carry)
-            changed[front] = True
-            following = self._fed_by(front)
-            waiting = np.setdiff1d(broken, np.concatenate([front, following]))
-            broken = np.union1d(waiting, self._disagreeing(following))
-        return changed
 
-    def _foremost(self, broken: Integers) -> Integers:
-        """The pieces that a redo is likely to put right for good."""
-        forgets = self.plan.warm_up is not None  # then a mend seldom reaches the next broken run
-        runs = broken - np.arange(len(broken)) if forgets else np.cumsum(~self.fed)[broken]
-        _, firsts = np.unique(runs[:: self.onward], return_index=True)
-        return broken[:: self.onward][firsts]
+        def repair(pieces: Integers) -> Integers:
+            """Return the pieces after these that now disagree."""
+            self._hand_over(pieces)
+            self._run(pieces, redo or self._carry)
+            changed[pieces] = True
+            return self._disagreeing(self._fed_by(pieces))
+
+        # While the chain forgets, repairing all at once soon ends, and keeps the lanes full.
+        broken = self._disagreeing(np.flatnonzero(self.fed))
+        for _ in range(1 if self.plan.warm_up is None else _MOST_ROUNDS):
+            broken = repair(broken) if len(broken) else broken
+        if redo is None and self.plan.transfers and 4 * len(broken) > len(self.fed):
+            self.transfer()
+            return self.fed
+        # In order, no piece is swept more than once again.
+        for first in broken[:: self.onward]:
+            piece = self._disagreeing(np.array([first]))
+            while len(piece):
+                piece = repair(piece)
+        return changed
 
     def _carry(self, block: Block) -> None:
         block.carry(self.flow)

@@ -9,6 +9,7 @@ from forback.engine.arithmetic import (
     is_faint,
     log,
     one,
+    raised,
     reciprocal,
     rough_log,
     tidy,
@@ -68,7 +69,7 @@ def sweep(
         for k in range(states):
             entry = take(entries, clip(group.piece, len(entries)), k)
             doubt_zeros |= is_faint(rough_log(entry))
-            message[k] = from_exact(entry, message[k])
+            message[k] = raised(from_exact(entry, message[k]))
         weight, log_peaks = exact(one(message[0])), spread(0.0, message[0])
         live_from, live_to = (1, load(group.span)) if backward else (0, load(group.own))
 
@@ -89,9 +90,10 @@ def sweep(
 
             scale, danger = reciprocal(total), spread(endangered(total, True), blank)
             for k in range(0, stop, stride):
-                following = tidy(load_run(pushed[k], blank) * scale)
-                danger |= endangered(following, doubt_zeros) & (offsets < states - k)
-                store_run(pushed[k], where(live, following, load_run(message[k], blank)))
+                following = raised(tidy(load_run(pushed[k], blank) * scale))
+                moves = live & (offsets < states - k)  # what lies past the last state stays zero
+                danger |= endangered(following, doubt_zeros) & moves
+                store_run(pushed[k], where(moves, following, load_run(message[k], blank)))
             message, pushed = pushed, message  # in place it would be a masked store, which is slow
             if any_lane(danger & live):
                 return False

@@ -47,7 +47,7 @@ def summary(fit: Any, family: Family, errors: Parameters | None) -> str:
         return _cell(estimates[name], found).reshape(len(states), -1).T
 
     for name in estimates.keys() & {"start", "transitions", "end"}:  # 1e-36 only distracts
-        estimates[name][estimates[name] < 1e-12] = 0
+        estimates[name][estimates[name] < 1e-8] = 0
     lines = [*heading(fit), *(textwrap.fill(f"Note: {note}", 100) for note in fit.notes)]
     if names := list(family.reported()):
         rows = [row for name in names for row in family.headings(name, model.columns)]
@@ -86,7 +86,7 @@ def summary(fit: Any, family: Family, errors: Parameters | None) -> str:
 
 @np.vectorize(otypes=[object])
 def _cell(value: float, error: float) -> str:
-    if not (error > 0 and math.isfinite(value)):
+    if not (math.isfinite(error) and math.isfinite(value)):
         return f"{value:.4g}"
     digits = max(math.floor(math.log10(max(abs(value) / error, 1))) + 3, 4)
     return f"{value:.{digits}g} ({error:.3g})"
