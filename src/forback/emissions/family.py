@@ -61,7 +61,8 @@ class Family(Emissions, Immutable):
         """A copy with other values of the same shapes. They are not checked."""
         other = object.__new__(type(self))
         vars(other).update(vars(self), **{name: parameters[name] for name in self.parameter_names})
-        other._prepare()
+        with np.errstate(divide="ignore"):
+            other._prepare()
         return other
 
     def rebuilt(self, rows: Callable[[Floats], Any] = copy.copy) -> Emissions:
