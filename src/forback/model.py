@@ -269,7 +269,9 @@ class HMM(Immutable):
             if totals.min() == -np.inf:
                 length = counted(sequences.lengths[totals.argmin()], "step")
                 raise ValueError(f"this model cannot end after exactly {length}")
-        return None if self.emissions is None else self.emissions.sample(states, rng), states
+        if self.emissions is None:
+            return None, states
+        return self.emissions.sample_sequences(states, sequences.firsts, rng), states
 
     def sample_paths(
         self,

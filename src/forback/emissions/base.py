@@ -22,6 +22,8 @@ class Emissions(ABC):
 
     columns: int = 1
     """D, the numbers in one observation."""
+    n_regressors: int = 0
+    """How many of those, at the end, the family takes as given and does not describe."""
     lookup: Lookup | None = None
     """A quicker way to score encoded observations that are codes."""
 
@@ -36,6 +38,12 @@ class Emissions(ABC):
     def sample(self, states: Integers, rng: np.random.Generator) -> NDArray[Any]:
         """An observation from each of `states`."""
         raise NotImplementedError(f"{type(self).__name__} has no sample(states, rng) method")
+
+    def sample_sequences(
+        self, states: Integers, firsts: Integers, rng: np.random.Generator
+    ) -> NDArray[Any]:
+        """`sample` for sequences that begin at the rows `firsts`, which matter only with lags."""
+        return self.sample(states, rng)
 
     def mean(self) -> Floats:
         """(K,) or (K, D): each state's expected observation."""

@@ -108,6 +108,10 @@ class Family(Emissions, Immutable):
         """
         raise ValueError(f"{cls.__name__} cannot be fitted by name")
 
+    def centred(self, sample: Floats) -> Self:
+        """The same law, taking its sums about a point among these encoded rows if it needs one."""
+        return self
+
     @abstractmethod
     def links(self, sample: Floats) -> Links:
         """The kind of each parameter, with bounds that suit a sample of encoded rows."""

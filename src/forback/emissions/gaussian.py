@@ -77,7 +77,8 @@ class Gaussian(Columnwise):
             require(spreads > 0, spreads, "variances", "a variance must be positive")
         else:
             matrices, names = by_state(covariances, "covariances", names)
-            given["covariances"] = _checked_covariances(matrices, len(centres), self.columns)
+            shape = len(centres), self.columns, self.columns
+            given["covariances"] = checked_covariances(matrices, shape)
         own = "diag" if covariances is None else "full"
         if _checked_form(covariance or own) not in (
             own,
@@ -219,19 +220,18 @@ def _checked_form(covariance: str) -> str:
     return covariance
 
 
-def _checked_covariances(matrices: Floats, states: int, columns: int) -> Floats:
-    shape = (states, columns, columns)
-    require_shape(matrices.shape == shape, matrices, "covariances", f"{shape}, a matrix a state")
-    scales = np.sqrt(np.abs(matrices.diagonal(axis1=1, axis2=2)))
-    symmetric = np.abs(matrices - matrices.mT) <= 1e-6 * scales[:, :, None] * scales[:, None]
+def checked_covariances(matrices: Floats, shape: tuple[int, ...]) -> Floats:
+    require_shape(matrices.shape == shape, matrices, "covariances", f"{shape}, a matrix a mean")
+    scales = np.sqrt(np.abs(matrices.diagonal(axis1=-2, axis2=-1)))
+    symmetric = np.abs(matrices - matrices.mT) <= 1e-6 * scales[..., None] * scales[..., None, :]
     require(symmetric, matrices, "covariances", "it differs from its mirror image")
     matrices = np.where(matrices == matrices.mT, matrices, (matrices + matrices.mT) / 2)
-    for state, matrix in enumerate(matrices):
+    for place in np.ndindex(shape[:-2]):
         try:
-            np.linalg.cholesky(matrix)
+            np.linalg.cholesky(matrices[place])
         except np.linalg.LinAlgError:
             raise ValueError(
-                f"covariances[{state}] is not positive definite; check its entries, and drop any "
-                "column that is constant or follows from the others"
+                f"covariances{list(place)} is not positive definite; check its entries, and drop "
+                "any column that is constant or follows from the others"
             ) from None
     return matrices
