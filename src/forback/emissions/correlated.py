@@ -14,6 +14,7 @@ from forback.engine.tracing import (
     is_finite,
     is_nan,
     lane_sum,
+    load,
     maximum,
     minimum,
     spread,
@@ -24,6 +25,7 @@ from forback.engine.tracing import (
 LOG_ROOT_2_PI = math.log(2 * math.pi) / 2
 
 _STRIP = 33  # steps whose deviations are multiplied at a time; odd, so rows do not collide in cache
+_NO_SLOPES = np.empty((0, 0))
 
 
 class Correlated(NamedTuple):
@@ -53,13 +55,16 @@ class Correlated(NamedTuple):
             _add_gaps(x, weights, self.means, self.covariances, _workspace(x), totals)
 
 
-def add_products(x: Numbers, weights: Numbers, centres: Floats, totals: Floats) -> bool:
+def add_products(
+    x: Numbers, weights: Numbers, centres: Floats, totals: Floats, slopes: Floats = _NO_SLOPES
+) -> bool:
     """Add to each state's lower triangle the weighted v v', where v is 1 and then x - centre.
 
     `totals` is (K, D + 1, D + 1). Rows with gaps are left out. Returns whether there are any.
+    With (K, D - 1) `slopes`, the first column gives way to its residual from the others.
     """
     work = aligned_empty((2, x.shape[1] + 1, _STRIP), x.dtype)
-    any_gaps: bool = _add_products(x, weights, centres, work, totals)
+    any_gaps: bool = _add_products(x, weights, centres, slopes, work, totals)
     return any_gaps
 
 
@@ -68,7 +73,7 @@ def _workspace(x: Numbers) -> Numbers:
 
 
 @inlined
-def _screen(x: Numbers, t: int) -> tuple[Any, Any, Any]:
+def screen(x: Numbers, t: int) -> tuple[Any, Any, Any]:
     """In which lanes row t has a missing column, has one that is present, and an infinite one."""
     gaps = present = infinite = spread(False, x[t, 0])
     for d in range(x.shape[1]):
@@ -83,7 +88,7 @@ def _score(x: Numbers, means: Floats, whitening: Floats, log_heights: Floats, ou
     """Return whether any row is partly missing. Such rows are left for `_score_gaps`."""
     any_gaps, columns = False, x.shape[1]
     for t in range(len(x)):
-        gaps, present, infinite = _screen(x, t)
+        gaps, present, infinite = screen(x, t)
         any_gaps |= any_lane(gaps & present)
         for k in range(len(means)):
             squares = spread(0.0, gaps)
@@ -134,7 +139,7 @@ def _score_gaps(
     x: Numbers, means: Floats, covariances: Floats, work: Numbers, out: Numbers
 ) -> None:
     for t in range(len(x)):
-        gaps, present, infinite = _screen(x, t)
+        gaps, present, infinite = screen(x, t)
         partial = gaps & present & ~infinite
         for k in range(len(means) if any_lane(partial) else 0):
             total = _condition(x[t], means[k], covariances[k], work)
@@ -147,7 +152,7 @@ def _add_gaps(
 ) -> None:
     expected = work[len(work) - 1]
     for t in range(len(x)):
-        gaps, present, _ = _screen(x, t)
+        gaps, present, _ = screen(x, t)
         for k in range(len(means) if any_lane(gaps & present) else 0):
             _condition(x[t], means[k], covariances[k], work)
             weight = where(gaps & present, weights[t, k], 0.0)
@@ -161,13 +166,13 @@ def _add_gaps(
 
 @kernel
 def _add_products(
-    x: Numbers, weights: Numbers, centres: Floats, work: Numbers, totals: Floats
+    x: Numbers, weights: Numbers, centres: Floats, slopes: Floats, work: Numbers, totals: Floats
 ) -> bool:
     plain, weighted, any_gaps = work[0], work[1], False
     for first in range(0, len(x), _STRIP):
         steps = minimum(_STRIP, len(x) - first)
         for n in range(steps):
-            gaps = _screen(x, first + n)[0]
+            gaps = screen(x, first + n)[0]
             any_gaps |= any_lane(gaps)
             store(plain[0, n], where(gaps, 0.0, spread(1.0, gaps)))
         for k in range(len(centres)):
@@ -178,6 +183,12 @@ def _add_products(
                     deviation = where(whole, x[first + n, d] - centres[k, d], 0.0)
                     store(plain[d + 1, n], deviation)
                     store(weighted[d + 1, n], deviation * weight)
+            for n in range(steps if len(slopes) else 0):
+                residual = load(plain[1, n])
+                for d in range(slopes.shape[1]):
+                    residual = residual - slopes[k, d] * plain[d + 2, n]
+                store(plain[1, n], residual)
+                store(weighted[1, n], residual * weighted[0, n])
             _add_triangle(plain, weighted, steps, totals[k])
     return any_gaps
 
