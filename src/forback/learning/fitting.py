@@ -171,7 +171,7 @@ def _ranks(family: Any) -> Floats:
     try:
         keys = family.mean()
     except (NotImplementedError, ValueError):
-        keys = next(iter(family.parameters.values()))
+        keys = getattr(family, "levels", next(iter(family.parameters.values())))
     return np.reshape(keys, (family.n_states, -1))
 
 

@@ -108,7 +108,7 @@ class Request:
             column = self.expected.names[empty[0]] if self.expected.names else int(empty[0])
             raise ValueError(f"every value in column {column!r} of x is missing; leave it out")
         held = "emissions" in frozen or isinstance(self.emissions, GivenLogs)
-        family = trainable(self.emissions, sample, len(self.names), held)
+        family = trainable(self.emissions, sample, len(self.names), held).centred(sample)
         form, parameters = self._chain(start, transitions, end)
         frozen = frozen if isinstance(start, str) else [*frozen, "start"]
         links = constrained({**form.links(parameters), **family.links(sample)}, frozen, pseudocount)
