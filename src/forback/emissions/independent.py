@@ -1,20 +1,24 @@
 """Different families on different columns."""
 
 import copy
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
+from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from forback.display import counted
 from forback.emissions.base import Emissions
+from forback.emissions.categorical import Categorical
 from forback.emissions.family import Family, Links, Parameters
 from forback.engine.arithmetic import Floats, Integers, Numbers
 from forback.engine.compiling import kernel
+from forback.engine.memory import Scratch
 from forback.engine.tracing import maximum, store, where
-from forback.parameters import Names, listing
+from forback.parameters import Names, distinct, listing
 from forback.sequences import Format, Sequences
 from forback.values import ObservationError, as_objects
 
@@ -52,15 +56,23 @@ class Independent(Family):
             own = names_in(key)
             if len(own) != family.columns:
                 raise ValueError(
-                    f"emissions[{key!r}] takes {family.columns} columns; name each one"
+                    f"emissions[{key!r}] takes {counted(family.columns, 'column')}, but its key "
+                    f"names {len(own)}"
                 )
             span = slice(stop - family.encoded_columns, stop)
             places_of.append(_Place(f"{own[0]}.", [names.index(name) for name in own], span))
         self._set(parts=dict(parts), names=names, columns=len(names), _places=places_of)
+        distinct([str(names[d]) for d in self._described()], "the list of columns in emissions")
         built_in = [family for family in families if isinstance(family, Family)]
         named = (family.state_names for family in built_in if family.state_names)
         self._set(state_names=next(named, None), parameter_names=tuple(self.parameters))
         self._set(n_states=built_in[0].n_states if built_in else 0)
+        for key, family in parts.items():
+            if isinstance(family, Family) and family.n_states != self.n_states:
+                raise ValueError(
+                    f"emissions[{key!r}] has parameters for {counted(family.n_states, 'state')}, "
+                    f"but the parts before it have them for {self.n_states}"
+                )
 
     def __getitem__(self, key: Hashable) -> Any:
         for own, family in self.parts.items():
@@ -70,6 +82,10 @@ class Independent(Family):
 
     def _each(self) -> Iterator[tuple[Any, _Place]]:
         return zip(self.parts.values(), self._places, strict=True)
+
+    def _described(self) -> list[int]:
+        """The columns that each part describes in turn. Parts may share only regressors."""
+        return [d for part, at in self._each() for d in at.raw[: part.columns - part.n_regressors]]
 
     def with_rows(self, data: Floats) -> dict[Hashable, tuple[Any, Floats]]:
         """Each part, with its columns of some encoded rows."""
@@ -88,8 +104,10 @@ class Independent(Family):
         return self._merged(lambda family, _: family.parameters)
 
     def replaced(self, parameters: Mapping[str, Floats]) -> Self:
+        return self._with(part.replaced(_own(parameters, part, at)) for part, at in self._each())
+
+    def _with(self, parts: Iterable[Emissions]) -> Self:
         other = copy.copy(self)
-        parts = (family.replaced(_own(parameters, family, place)) for family, place in self._each())
         other._set(parts=dict(zip(self.parts, parts, strict=True)))
         return other
 
@@ -123,32 +141,60 @@ class Independent(Family):
     def score(self, x: Numbers, out: Numbers) -> None:
         (first, place), *others = self._each()
         first.score(take_columns(x, place.encoded), out)
-        logs = np.empty_like(out)
+        scratch = Scratch.borrow()
+        logs = scratch.array(out.shape, out.dtype)
         for family, place in others:
             family.score(take_columns(x, place.encoded), logs)
             _add(logs.ravel(), out.ravel())
+        scratch.give_back()
 
     def sample(self, states: Integers, rng: np.random.Generator) -> NDArray[Any]:
-        drawn = [family.sample(states, rng) for family in self.parts.values()]
+        return self.sample_sequences(states, np.zeros(1, np.int64), rng)
+
+    def sample_sequences(
+        self, states: Integers, firsts: Integers, rng: np.random.Generator
+    ) -> NDArray[Any]:
+        drawn = [family.sample_sequences(states, firsts, rng) for family in self.parts.values()]
         numeric = all(part.dtype.kind in "biuf" for part in drawn)
         return self._side_by_side(drawn if numeric else list(map(as_objects, drawn)))
 
     def mean(self) -> Floats:
+        self._require_numbers()
         return self._side_by_side([family.mean() for family in self.parts.values()])
 
     def cdf(self, x: Floats) -> Floats:
+        self._require_numbers()
         shares = [family.cdf(x[:, place.raw]) for family, place in self._each()]
         return self._side_by_side(shares, -1)
 
-    def _side_by_side(self, parts: list[NDArray[Any]], *last_axes: int) -> NDArray[Any]:
-        places = [place.raw for place in self._places]
-        shaped = (
-            p.reshape(len(p), len(at), *last_axes) for p, at in zip(parts, places, strict=True)
-        )
-        return np.hstack(list(shaped))[:, np.argsort(np.concatenate(places))]
+    def _require_numbers(self) -> None:
+        for key, part in self.parts.items():
+            if isinstance(part, Categorical) and not all(isinstance(s, Real) for s in part.symbols):
+                raise ValueError(
+                    f"column {key!r} holds symbols, so forecast each part alone: forecast.probs @ "
+                    f"model.emissions[{key!r}].probs, or @ another part's mean()"
+                )
+
+    def _side_by_side(self, parts: list[Any], *last_axes: int) -> NDArray[Any]:
+        """Join the parts' answers in the order of the columns. A lone column has no axis."""
+        counts = (family.columns - family.n_regressors for family in self.parts.values())
+        shaped = [
+            np.reshape(p, (len(p), n, *last_axes)) for p, n in zip(parts, counts, strict=True)
+        ]
+        joined = np.hstack(shaped)[:, np.argsort(self._described())]
+        return joined[:, 0] if self.columns == 1 and not last_axes else joined
 
     def cdf_of_encoded(self, data: Floats) -> Floats:
-        return np.hstack([part.cdf_of_encoded(data[:, at.encoded]) for part, at in self._each()])
+        shares = [part.cdf_of_encoded(data[:, at.encoded]) for part, at in self._each()]
+        return self._side_by_side(shares, -1)
+
+    def centred(self, sample: Floats) -> Self:
+        return self._with(part.centred(sample[:, at.encoded]) for part, at in self._each())
+
+    def varied(self, rng: np.random.Generator) -> Parameters:
+        return self._merged(
+            lambda part, _: part.varied(rng) if hasattr(part, "varied") else part.parameters
+        )
 
     def links(self, sample: Floats) -> Links:
         return self._merged(lambda family, place: family.links(sample[:, place.encoded]))
@@ -180,10 +226,12 @@ class Independent(Family):
         return self._merged(lambda family, _: family.reported())
 
     def headings(self, name: str, columns: Names | None = None) -> list[str]:
-        family, place = next(pair for pair in self._each() if name.startswith(pair[1].prefix))
-        names = tuple(self.names[d] for d in place.raw)
-        own = family.headings(name.removeprefix(place.prefix), names)
-        return own if len(names) > 1 else [f"{names[0]} {heading}" for heading in own]
+        prefix, _, own_name = name.rpartition(".")
+        family, place = next(pair for pair in self._each() if pair[1].prefix == f"{prefix}.")
+        first, *rest = ((columns or self.names)[d] for d in place.raw)
+        own = family.headings(own_name, (first, *rest))
+        names_its_column = own != family.headings(own_name, (None, *rest))
+        return own if names_its_column else [f"{first} {heading}" for heading in own]
 
     def __repr__(self) -> str:
         return f"Independent({self.parts!r})"
