@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from forback.display import one_line
+from forback.display import counted, one_line
 from forback.engine.arithmetic import Floats
 from forback.engine.memory import require_memory
 from forback.parameters import Immutable, Names, distinct, floats, listing, require_shape
@@ -44,7 +44,8 @@ class LogitTransitions(Immutable):
         names = None if covariates is None else column_names(covariates, "covariates")
         if names is not None and len(names) != effects.shape[-1]:
             raise ValueError(
-                f"covariates has {len(names)} names, but slopes has shape {effects.shape}"
+                f"covariates has {counted(len(names), 'name')}, but slopes has shape "
+                f"{effects.shape}"
             )
         self._set(intercepts=bases, slopes=effects, covariates=names)
 
@@ -55,7 +56,11 @@ class LogitTransitions(Immutable):
         require_shape(z.shape[-1:] == (count,), z, "covariates", f"({count},) or (n, {count})")
         size = 32 * z.size // count * self.intercepts.size
         require_memory(size, "a matrix for each step", "pass fewer steps at a time")
-        return logit_matrices(self.intercepts, self.slopes, z)
+        with np.errstate(over="ignore", invalid="ignore"):
+            matrices = logit_matrices(self.intercepts, self.slopes, z)
+        if np.isnan(matrices.sum()):
+            raise ValueError("covariates times slopes overflow a float; rescale the covariates")
+        return matrices
 
     @property
     def format(self) -> Format:
@@ -77,6 +82,12 @@ def logit_matrices(intercepts: Floats, slopes: Floats, z: Floats) -> Floats:
 
 def column_names(names: Any, argument: str) -> Names:
     return distinct([names] if isinstance(names, str) else names, argument)
+
+
+def are_names(covariates: Any) -> bool:
+    """Whether they are the names of a frame's columns, as `fit` takes them, and not values."""
+    names = covariates if isinstance(covariates, list | tuple) and covariates else [covariates]
+    return all(isinstance(name, str) for name in names)
 
 
 def read_covariates(given: Any, sequences: Sequences, expected: Format) -> Floats:

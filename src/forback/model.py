@@ -8,7 +8,7 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from forback.covariates import LogitTransitions, column_names, read_covariates
+from forback.covariates import LogitTransitions, are_names, column_names, read_covariates
 from forback.display import counted, table
 from forback.emissions.base import Emissions, GivenLogs
 from forback.emissions.family import Family
@@ -317,6 +317,12 @@ class HMM(Immutable):
     ) -> Query:
         """Read the observations, if there is room for a result of so many `numbers` a step."""
         expected, family = self._format, self._family
+        if self._chain is None and are_names(covariates):
+            logit = LogitTransitions(
+                self.transitions.intercepts, self.transitions.slopes, covariates
+            )
+            named = HMM(self.start, logit, self.emissions, states=self.states, columns=self.columns)
+            return named._query(x, lengths, by, None, numbers, ahead)
         values, sequences = read(x, lengths, by, expected)
         require_memory(8 * numbers * len(values), "the result", "pass fewer steps at a time")
         if expected.others and covariates is None and sequences.library is not None:

@@ -115,7 +115,13 @@ def read_beside(given: Any, sequences: Sequences, expected: Format) -> NDArray[A
     """Further columns, with a row for each row of x, in the order that `read` gave those."""
     rows = int(sequences.lengths.sum())
     flat = isinstance(given, list) and len(given) == rows > len(sequences.lengths)
-    values, _ = read(given, [rows] if flat else None, None, expected)
+    values, own = read(given, [rows] if flat else None, None, expected)
+    if len(own.lengths) == len(sequences.lengths) > 1:
+        for i in np.flatnonzero(own.lengths != sequences.lengths)[:1]:
+            raise ValueError(
+                f"{expected.argument}[{i}] has {counted(own.lengths[i], 'row')}, but that sequence "
+                f"of x has {sequences.lengths[i]:,}"
+            )
     if len(values) != rows:
         raise ValueError(
             f"{expected.argument} has {counted(len(values), 'row')}, but x has {rows:,}"
