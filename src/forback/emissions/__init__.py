@@ -9,9 +9,11 @@ from forback.emissions.gamma import Gamma
 from forback.emissions.gaussian import Gaussian
 from forback.emissions.independent import Independent
 from forback.emissions.log_normal import LogNormal
+from forback.emissions.mixture import GaussianMixture
 from forback.emissions.multinomial import Multinomial
 from forback.emissions.negative_binomial import NegativeBinomial
 from forback.emissions.poisson import Poisson
+from forback.emissions.regression import LinearRegression
 from forback.emissions.student_t import StudentT
 from forback.emissions.von_mises import VonMises
 
@@ -23,7 +25,9 @@ __all__ = [
     "Exponential",
     "Gamma",
     "Gaussian",
+    "GaussianMixture",
     "Independent",
+    "LinearRegression",
     "LogNormal",
     "Multinomial",
     "NegativeBinomial",
