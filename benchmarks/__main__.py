@@ -5,7 +5,7 @@ import itertools
 import math
 from statistics import geometric_mean
 
-from benchmarks import cells, startup, workloads
+from benchmarks import cells, startup, training, workloads
 
 _STATES = {"ordinary": [2, 3, 8, 16, 50, 256, 1024], "hard": [3, 8, 16, 50]}
 _KINDS = {"ordinary": workloads.ORDINARY, "hard": workloads.HARD}
@@ -15,7 +15,7 @@ _PRODUCTS = {"smooth": 2, "log_likelihood": 1, "viterbi": 1}  # vector-matrix pr
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     for name, choices in [
-        ("parts", ("startup", *_KINDS)),
+        ("parts", ("startup", *_KINDS, "training")),
         ("kinds", workloads.ORDINARY + workloads.HARD),
         ("shapes", workloads.SHAPES),
         ("verbs", cells.VERBS),
@@ -29,6 +29,8 @@ def main():
     for part in _KINDS:
         if part in options.parts:
             _report(part, options)
+    if "training" in options.parts:
+        training.report(options.states, options.shapes, options.steps)
 
 
 def _report(part, options):

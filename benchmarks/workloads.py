@@ -9,7 +9,7 @@ import forback as fb
 SHAPES = "long", "batch"
 ORDINARY = "logs", "categorical", "gaussian"
 HARD = "left-to-right", "barely-forgets", "separated"
-_SYMBOLS = 20
+SYMBOLS = 20
 
 
 @dataclass
@@ -30,13 +30,10 @@ class Workload:
 def make(kind, states, shape, steps=None):
     rng = np.random.default_rng(states)
     steps = steps or min(1_000_000, 4_000_000 // states)
-    if shape == "long":
-        lengths = np.array([steps])
-    else:
-        lengths = rng.integers(100, 301, max(steps // 200, 32))
+    lengths = _lengths(shape, steps, rng)
     start, transitions = _chain(kind, states, lengths.mean(), rng)
     if kind == "categorical":
-        emissions = fb.Categorical(rng.dirichlet(np.ones(_SYMBOLS), states))
+        emissions = fb.Categorical(rng.dirichlet(np.ones(SYMBOLS), states))
     else:
         spacing = {"separated": 40, "barely-forgets": 0.1 / states}.get(kind, min(2, 10 / states))
         spacing = 2 if kind == "left-to-right" else spacing
@@ -46,6 +43,18 @@ def make(kind, states, shape, steps=None):
     if kind in ("categorical", "gaussian"):
         return Workload(model, x, lengths)
     return Workload(fb.HMM(start, transitions), emissions.log_likelihoods(x), lengths)
+
+
+def drawn(emissions, shape, steps):
+    """Data from any family, on an ordinary chain."""
+    rng = np.random.default_rng(emissions.n_states)
+    lengths = _lengths(shape, steps, rng)
+    model = fb.HMM(*_chain("ordinary", emissions.n_states, lengths.mean(), rng), emissions)
+    return Workload(model, model.sample(lengths=lengths, seed=rng)[0], lengths)
+
+
+def _lengths(shape, steps, rng):
+    return np.array([steps]) if shape == "long" else rng.integers(100, 301, max(steps // 200, 32))
 
 
 def _chain(kind, states, length, rng):
