@@ -22,6 +22,7 @@ _FIRST_STEPS, _SECOND_STEPS, _LAST_STEPS = 5, 14, 80
 _ROUGH_TOLERANCE = 0.005
 _GROWTH = 6  # of the sample, from one round of finalists to the next
 _MOST_ROUNDS = 3
+_PATIENCE = 2
 _SAMPLING_LEAD = 0.02
 _OUT_OF_REACH = 6.0  # a lead that dropping the search's pseudo-counts cannot make up
 
@@ -67,56 +68,64 @@ class Search:
         sample = self._first_sample
         count = count or _default_count(self.trainer.family.n_states, len(sample.rows))
         for rounds_left in range(_MOST_ROUNDS - 1, -1, -1):
-            tried, finished = self._explore(count, rng, given)
-            best = self._choose(_distinct(finished))
+            best = self._choose(self._explore(count, rng, given))
             point = best.ascent.point
             # If a collapse wins even on fair terms, the search is run again with that ruled out.
             if not (rounds_left and (links := self._collapse.prevented(self.trainer.links, point))):
                 break
             self.trainer = replace(self.trainer, links=links)
             given = [{n: links[n].settle(x, x) for n, x in point.parameters.items()}]
-        tally = Tally(
-            tried, len(finished), best.votes, None if sample is self._data else len(sample.rows)
+        tally = Tally(self._tried, self._finished, best.votes, None if sample is self._data else len(sample.rows)
         )
         return self._ready_for(self._data, best), tally
 
     def _explore(
         self, count: int, rng: np.random.Generator, given: list[Parameters]
-    ) -> tuple[int, list[_Run]]:
-        """How many starts were tried on the first sample, and the runs that were finished."""
+    ) -> list[_Run]:
+        """The optima that the starts lead to, the best first."""
         trainer, sample = _with_pseudocounts(self.trainer), self._first_sample
-        starts, states = Starts(trainer, sample, self._pooled, rng), trainer.family.n_states
         self._progress.begin("trying starts", count * (_FIRST_STEPS + _SECOND_STEPS))
-        guesses = [*given, *map(starts.draw, range(count))]
+        guesses = [*given, *map(Starts(trainer, sample, self._pooled, rng).draw, range(count))]
+        self._tried = len(guesses)
         finished = self._race(trainer, sample, guesses, max(count // 4, min(count, 3)))
+        self._finished = len(finished)
+        if count == 1:
+            return _distinct(finished)
+        runs = self._reshuffled(finished, rng)
+        if sample is not self._data and trainer.family.n_states > 2:  # it may lack a rare state
+            larger = self._sample(_GROWTH * self._size)
+            runs = self._reshuffled(self._carried(trainer, larger, _in_reach(runs, True)[:4]), rng)
+        return runs
 
+    def _reshuffled(self, runs: list[_Run], rng: np.random.Generator) -> list[_Run]:
+        """Add runs from the best one with two states merged and another split, while that helps."""
+        runs = _distinct(runs)
+        trainer, data, states = runs[0].ascent.trainer, runs[0].ascent.data, len(runs[0].ascent.point.visits)
+        if states < 3:
+            return runs
         self._progress.begin("merging and splitting states", None)
-        tried, best, idle = len(guesses), max(finished, key=lambda run: run.fair), 0
-        while states > 2 and count > 1 and idle <= states // 3 and tried < count + 12 * states:
-            posteriors = trainer.posteriors(best.ascent.point.parameters, sample)
-            guesses = [starts.reshuffle(posteriors) for _ in range(4)]
-            found = max(self._race(trainer, sample, guesses, 1), key=lambda run: run.fair)
-            tried, idle, finished = tried + len(guesses), idle + 1, [*finished, found]
-            if found.fair > best.fair + _AGREEMENT:
-                best, idle = found, 0
-        return tried, finished
+        starts, idle = Starts(trainer, data, pooled_fit(trainer, data, self._template, 3), rng), 0
+        for _ in range(states + _PATIENCE):
+            best = runs[0]
+            posteriors = trainer.posteriors(best.ascent.point.parameters, data)
+            splits = np.resize(rng.permutation(states), min(max(states, 8), 16))
+            found = self._race(trainer, data, [starts.reshuffle(posteriors, k) for k in splits], 1)
+            self._tried, self._finished = self._tried + len(splits), self._finished + len(found)
+            runs = _distinct(runs + found)
+            idle = 0 if runs[0].fair > best.fair + _AGREEMENT else idle + 1
+            if idle == _PATIENCE:
+                break
+        return runs
 
     def _choose(self, runs: list[_Run]) -> _Run:
         """Compare the best on more and more of the data, and last without the pseudo-counts."""
         self._progress.begin("comparing the best starts", None)
-        data, size = self._first_sample, self._size
-        while True:
-            # Another sample can overturn a lead that is in proportion to this one's size.
-            reach = _OUT_OF_REACH + (0 if data is self._data else _SAMPLING_LEAD * len(data.rows))
-            runs = [run for run in runs if run.fair >= runs[0].fair - reach]
-            if len(runs) == 1:
-                return runs[0]
+        while len(runs := _in_reach(runs, (data := runs[0].ascent.data) is not self._data)) > 1:
             if data is self._data:
                 return self._carried(self.trainer, data, runs[:6])[0]
-            data = self._sample(size := _GROWTH * size)
-            runs = self._carried(
-                _with_pseudocounts(self.trainer), data, runs[: 4 if size < 200_000 else 2]
-            )
+            data = self._sample(size := _GROWTH * len(data.rows))
+            runs = self._carried(runs[0].ascent.trainer, data, runs[: 4 if size < 200_000 else 2])
+        return runs[0]
 
     def _sample(self, size: int) -> Data:
         start = self.trainer.form.reported(self._template)["start"]
@@ -177,11 +186,17 @@ def _with_pseudocounts(trainer: Trainer) -> Trainer:
     return replace(trainer, links=links)
 
 
+def _in_reach(runs: list[_Run], sampled: bool) -> list[_Run]:
+    """Another sample can overturn a lead that is in proportion to this one's size."""
+    reach = _OUT_OF_REACH + sampled * _SAMPLING_LEAD * len(runs[0].ascent.data.rows)
+    return [run for run in runs if run.fair >= runs[0].fair - reach]
+
+
 def _distinct(runs: list[_Run]) -> list[_Run]:
     """The best first, each with the votes of those that agree with it."""
     kept: list[_Run] = []
     for run in sorted(runs, key=lambda run: -run.fair):
-        if kept and run.fair > kept[-1].fair - _AGREEMENT:
+        if kept and run.fair >= kept[-1].fair - _AGREEMENT:
             kept[-1].votes += run.votes
         else:
             kept.append(run)

@@ -24,9 +24,7 @@ class Starts:
         chain = trainer.form.reported(pooled)
         self._chain = Chain(chain["start"], chain["transitions"])
         features = trainer.family.features(data.rows.astype(float)).T
-        self._features = _standardised(np.where(np.isfinite(features), features, np.nan))
-        middles = np.median(self._features, axis=1, keepdims=True)
-        self._sizes = _standardised(np.abs(self._features - middles))
+        self._features, self._sizes = _with_sizes(np.where(np.isfinite(features), features, np.nan))
 
     def draw(self, number: int) -> Parameters:
         """The first few are the plainest guesses, and later ones vary more."""
@@ -36,7 +34,7 @@ class Starts:
         else:
             longest = max(count / (3 * self._states), 3)
             window = 1 if number % 2 == 0 else round(math.exp(rng.uniform(0.7, math.log(longest))))
-            points = self._points(window, plain=number < 2)
+            points = self._points(None, window, plain=number < 2)
             sort = _slices if number % 6 in (2, 5) else _clusters
             states = rng.permutation(self._states)[sort(points, self._states, rng)]
         weights = np.eye(self._states)[states]
@@ -48,37 +46,36 @@ class Starts:
             weights[known] = np.eye(self._states)[named]
         return self._from_weights(weights, sticky=window > 1 or number % 4 == 0)
 
-    def reshuffle(self, posteriors: Floats) -> Parameters:
-        """Merge two similar states, and use the one that is freed to split another."""
+    def reshuffle(self, posteriors: Floats, split: int) -> Parameters:
+        """Merge two similar states, and use the one that is freed to `split` another."""
         rng, weights = self._rng, posteriors.copy()
         visits = weights.sum(axis=0) + 1e-9
-        centres = np.vstack([self._features, self._sizes / 2]) @ weights / visits
-        costs = ((centres[:, :, None] - centres[:, None]) ** 2).sum(axis=0)
-        costs *= rng.lognormal(size=costs.shape) / np.add.outer(1 / visits, 1 / visits)
+        centres = np.vstack([self._features, self._sizes]) @ weights / visits
+        gaps = ((centres[:, :, None] - centres[:, None]) ** 2).sum(axis=0)
+        costs = gaps * rng.lognormal(size=gaps.shape) / np.add.outer(1 / visits, 1 / visits)
+        costs[split] = np.inf
         np.fill_diagonal(costs, np.inf)
         freed, kept = np.unravel_index(costs.argmin(), costs.shape)
-        scatter = (self._features**2).sum(axis=0) @ weights
-        scatter -= (centres[: len(self._features)] ** 2).sum(axis=0) * visits
-        scatter *= rng.lognormal(size=len(scatter))
-        scatter[freed] = -np.inf
-        split = scatter.argmax()
-
         weights[:, kept] += weights[:, freed]
-        rows = np.flatnonzero(weights[:, split] > 0.2 * weights[:, split].max())
         weights[:, freed] = 0
-        if len(rows):
-            window = 1 if rng.random() < 0.6 else round(math.exp(rng.uniform(0.7, 3)))
-            moved = rows[_clusters(self._points(window, plain=False)[:, rows], 2, rng) == 1]
-            weights[moved, freed], weights[moved, split] = weights[moved, split], 0
+
+        inside = weights[:, split] >= weights[:, split].max() / 3
+        rows, dwell = np.flatnonzero(inside), inside.sum() / (1 + (inside[1:] > inside[:-1]).sum())
+        window = max(round(min(dwell, 200) ** rng.uniform(-0.2, 0.9)), 1)
+        sort = _clusters if rng.random() < 0.7 else _slices
+        moved = rows[sort(self._points(rows, window, plain=False), 2, rng) == 1]
+        weights[moved, freed], weights[moved, split] = weights[moved, split], 0
         return self._from_weights(weights, sticky=False, blur=1e-4)
 
-    def _points(self, window: int, plain: bool) -> Floats:
+    def _points(self, rows: Any, window: int, plain: bool) -> Floats:
         """(F, n): the features and how large they are, each with some weight, over a window."""
-        rng, points = self._rng, self._features
+        rng, points, sizes = self._rng, self._features, self._sizes
+        if rows is not None:
+            points, sizes = _with_sizes(points[:, rows])
         if not plain and len(points) > 1 and rng.random() < 0.5:
             points = points * rng.exponential(size=(len(points), 1))
         if (window > 1 and (plain or rng.random() < 0.7)) or (not plain and rng.random() < 0.25):
-            points = np.vstack([points, self._sizes * (1 if plain else rng.lognormal(0.5))])
+            points = np.vstack([points, sizes * (1 if plain else rng.lognormal(0.5))])
         if window == 1:
             return points
         sums = np.pad(points, [(0, 0), (window // 2 + 1, window)]).cumsum(axis=1)
@@ -136,6 +133,13 @@ def _in_lanes(rows: Any, filler: float = math.nan) -> Any:
     padded[: len(rows)] = rows
     lanes = padded.reshape(-1, WIDTH, rows.shape[1]).mT.copy()
     return lanes.view(Lanes.dtype(WIDTH))[..., 0]
+
+
+def _with_sizes(features: Floats) -> tuple[Floats, Floats]:
+    """Standardised features, and how far each value lies from the middle, which shows spread."""
+    features = _standardised(features)
+    distances = np.abs(features - np.median(features, axis=1, keepdims=True))
+    return features, _standardised(np.sqrt(distances))
 
 
 def _standardised(rows: Floats) -> Floats:
