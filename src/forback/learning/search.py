@@ -75,13 +75,15 @@ class Search:
                 break
             self.trainer = replace(self.trainer, links=links)
             given = [{n: links[n].settle(x, x) for n, x in point.parameters.items()}]
-        tally = Tally(self._tried, self._finished, best.votes, None if sample is self._data else len(sample.rows)
+        tally = Tally(
+            self._tried,
+            self._finished,
+            best.votes,
+            None if sample is self._data else len(sample.rows),
         )
         return self._ready_for(self._data, best), tally
 
-    def _explore(
-        self, count: int, rng: np.random.Generator, given: list[Parameters]
-    ) -> list[_Run]:
+    def _explore(self, count: int, rng: np.random.Generator, given: list[Parameters]) -> list[_Run]:
         """The optima that the starts lead to, the best first."""
         trainer, sample = _with_pseudocounts(self.trainer), self._first_sample
         self._progress.begin("trying starts", count * (_FIRST_STEPS + _SECOND_STEPS))
@@ -100,7 +102,11 @@ class Search:
     def _reshuffled(self, runs: list[_Run], rng: np.random.Generator) -> list[_Run]:
         """Add runs from the best one with two states merged and another split, while that helps."""
         runs = _distinct(runs)
-        trainer, data, states = runs[0].ascent.trainer, runs[0].ascent.data, len(runs[0].ascent.point.visits)
+        trainer, data, states = (
+            runs[0].ascent.trainer,
+            runs[0].ascent.data,
+            len(runs[0].ascent.point.visits),
+        )
         if states < 3:
             return runs
         self._progress.begin("merging and splitting states", None)

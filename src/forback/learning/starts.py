@@ -21,6 +21,9 @@ class Starts:
         self._trainer, self._data, self._rng = trainer, data, rng
         self._states, self._pooled = trainer.family.n_states, pooled
         self._lanes = _in_lanes(data.rows)
+        steps = np.arange(len(data.rows)) - data.firsts.repeat(data.lengths)
+        self._places = (steps + 0.5) / data.lengths.repeat(data.lengths)
+        """How far through its sequence each row is."""
         chain = trainer.form.reported(pooled)
         self._chain = Chain(chain["start"], chain["transitions"])
         features = trainer.family.features(data.rows.astype(float)).T
@@ -62,9 +65,19 @@ class Starts:
         inside = weights[:, split] >= weights[:, split].max() / 3
         rows, dwell = np.flatnonzero(inside), inside.sum() / (1 + (inside[1:] > inside[:-1]).sum())
         window = max(round(min(dwell, 200) ** rng.uniform(-0.2, 0.9)), 1)
-        sort = _clusters if rng.random() < 0.7 else _slices
-        moved = rows[sort(self._points(rows, window, plain=False), 2, rng) == 1]
+        staged = self._chain.transitions.is_one_way
+        if staged and rng.random() < 0.7:  # the last or the first few steps of each visit
+            shift = round(dwell ** rng.random()) * rng.choice([1, -1])
+            same = np.roll(inside, shift) & (
+                (self._places > np.roll(self._places, shift)) == (shift > 0)
+            )
+            moved = np.flatnonzero(inside & ~same)
+        else:
+            sort = _clusters if rng.random() < 0.7 else _slices
+            moved = rows[sort(self._points(rows, window, plain=False), 2, rng) == 1]
         weights[moved, freed], weights[moved, split] = weights[moved, split], 0
+        if staged:
+            weights = weights[:, np.argsort(self._places @ weights / (weights.sum(axis=0) + 1e-9))]
         return self._from_weights(weights, sticky=False, blur=1e-4)
 
     def _points(self, rows: Any, window: int, plain: bool) -> Floats:
@@ -83,11 +96,8 @@ class Starts:
 
     def _stages(self, evenly: bool) -> Integers:
         """Each sequence passes through the states in turn."""
-        data = self._data
-        steps = np.arange(len(data.rows)) - data.firsts.repeat(data.lengths)
-        shares = np.ones(self._states) if evenly else self._rng.gamma(2, size=self._states)
-        places = (steps + 0.5) / data.lengths.repeat(data.lengths)
-        return np.searchsorted(shares.cumsum()[:-1] / shares.sum(), places)
+        shares = np.ones(self._states) if evenly else self._rng.exponential(size=self._states)
+        return np.searchsorted(shares.cumsum()[:-1] / shares.sum(), self._places)
 
     def _from_weights(self, weights: Floats, sticky: bool, blur: float = 0) -> Parameters:
         rng, chain, links = self._rng, self._chain, self._trainer.links

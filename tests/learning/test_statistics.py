@@ -1,0 +1,68 @@
+"""What a fit reports, and the choice among fits."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import forback as fb
+from tests.learning.samples import X, checked
+
+FIT = fb.fit(X, 2)
+
+
+def test_one_state_has_the_textbook_errors_and_intervals():
+    fit, sd = checked(X, 1), X.std()
+    assert_allclose(fit.standard_errors()["means"], sd / 20, rtol=1e-3)
+    assert_allclose(fit.standard_errors()["sds"], sd / 800**0.5, rtol=1e-3)
+    lower, upper = fit.intervals(0.9)["means"]
+    assert_allclose([*lower, *upper], X.mean() + np.array([-1, 1]) * 1.64485 * sd / 20, rtol=1e-3)
+
+
+def test_intervals_stay_in_range_and_hold_the_estimate():
+    (lower, upper), moves = FIT.intervals()["transitions"], FIT.model.transitions
+    assert ((lower > 0) & (lower < moves) & (moves < upper) & (upper < 1)).all()
+    assert np.isnan(FIT.standard_errors()["start"]).all()  # one sequence puts it at an edge
+
+
+@pytest.mark.parametrize(
+    ("covariance", "spreads"), [("full", 12), ("diag", 6), ("spherical", 2), ("tied", 6)]
+)
+def test_criteria_count_only_free_parameters(covariance, spreads):
+    x = X[:, None] + np.random.default_rng(0).standard_normal((400, 3))
+    x[:10] = np.nan
+    fit, count = checked(x, 2, covariance=covariance), 1 + 2 + 6 + spreads
+    assert fit.aic == pytest.approx(2 * count - 2 * fit.log_likelihood)
+    assert fit.bic == pytest.approx(np.log(390) * count - 2 * fit.log_likelihood)
+
+
+def test_select_finds_the_true_count():
+    chosen = fb.select(X, range(1, 4))
+    assert chosen.states == 2
+    assert chosen[2].log_likelihood == FIT.log_likelihood
+    assert list(chosen.to_frame()["states"]) == [1, 2, 3]
+    assert "BIC favours 2 states" in repr(chosen)
+
+
+def test_the_summary_tells_how_the_search_went():
+    summary = FIT.summary()
+    assert FIT.starts.agreed > 1
+    assert f"{FIT.starts.agreed} agreed" in summary
+    assert f"({FIT.standard_errors()['means'][0]:.3g})" in summary
+
+
+def test_dwell_times_and_residuals_are_those_of_the_model():
+    assert_allclose(FIT.dwell_times(), 1 / (1 - FIT.model.transitions.diagonal()))
+    assert_array_equal(FIT.pseudo_residuals(), FIT.model.pseudo_residuals(X))
+
+
+def test_a_fit_survives_pickling():
+    assert pickle.loads(pickle.dumps(fb.fit(X, 2))).summary() == FIT.summary()
+
+
+def test_errors_are_refused_once_the_data_has_changed():
+    fit = fb.fit(x := X.copy(), 2)
+    x *= 2
+    with pytest.raises(ValueError, match="changed since the fit"):
+        fit.standard_errors()
