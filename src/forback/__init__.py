@@ -20,12 +20,14 @@ from forback.emissions import (
     StudentT,
     VonMises,
 )
+from forback.engine.beam import Pruning
 from forback.engine.threads import get_threads, set_threads
 from forback.errors import ImpossibleSequenceError
 from forback.forecasts import Forecast
 from forback.learning import Fit, FitWarning, Selection, fit, select
 from forback.model import HMM
 from forback.results import Beliefs, Messages, Path, Segment
+from forback.streaming import Stream
 
 __version__ = "0.1.0"
 
@@ -53,8 +55,10 @@ __all__ = [
     "NegativeBinomial",
     "Path",
     "Poisson",
+    "Pruning",
     "Segment",
     "Selection",
+    "Stream",
     "StudentT",
     "VonMises",
     "fit",

@@ -1,6 +1,7 @@
 """Transitions that depend on covariates."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from forback.display import counted, one_line
 from forback.engine.arithmetic import Floats
 from forback.engine.memory import require_memory
+from forback.engine.rows import Array, on_demand
 from forback.parameters import Immutable, Names, distinct, floats, listing, require_shape
 from forback.sequences import Format, Sequences, read_beside
 from forback.values import ObservationError, as_numbers, require_observations
@@ -78,6 +80,15 @@ def logit_matrices(intercepts: Floats, slopes: Floats, z: Floats) -> Floats:
     np.exp(weights, out=weights)
     weights /= weights.sum(axis=1, keepdims=True)
     return weights.transpose(2, 0, 1).reshape(*z.shape[:-1], *intercepts.shape)
+
+
+def matrices_for(at: Callable[[Floats], Floats], z: Floats, states: int) -> Array:
+    """`at(z)`, which is made some rows at a time if it is large."""
+    return on_demand((len(z), states, states), partial(_at_rows, at, z))
+
+
+def _at_rows(at: Callable[[Floats], Floats], z: Floats, rows: Any) -> Floats:
+    return at(z[rows])
 
 
 def column_names(names: Any, argument: str) -> Names:

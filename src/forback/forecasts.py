@@ -10,7 +10,10 @@ from numpy.typing import ArrayLike
 
 from forback.display import counted, table
 from forback.emissions import Categorical, Emissions
-from forback.engine.arithmetic import Floats
+from forback.engine import inference
+from forback.engine.arithmetic import Floats, Numbers
+from forback.engine.memory import require_memory
+from forback.engine.problem import Chain, Problem
 from forback.parameters import ByState, Names, floats, require
 from forback.results import expectation, make_frame
 from forback.sequences import Sequences
@@ -76,6 +79,18 @@ class Forecast:
         if self.probs.ndim == 3:
             return f"{heading} for {counted(len(self.probs), 'sequence')}"
         return f"{heading}\n{table(range(1, steps + 1), self.state_names, self.probs)}"
+
+
+def state_forecasts(chain: Chain, following: Numbers, steps: int, sequences: Sequences) -> Floats:
+    """`Forecast.probs`, from each sequence's message at the first step ahead."""
+    count = len(following)
+    require_memory(8 * count * steps * chain.states, "the forecast", "ask for fewer steps")
+    unseen = Problem.unobserved(chain, np.full(count, steps), open_ended=True, resume=following)
+    probs, totals = inference.beliefs(unseen, False)
+    if totals.min() == -np.inf:
+        key = sequences.key(int(totals.argmin()))
+        raise ValueError(f"sequence {key!r} is certain to end before {counted(steps, 'more step')}")
+    return probs.reshape((count, steps, -1) if sequences.several else (steps, -1))
 
 
 def _bisect(family: Emissions, weights: Floats, level: float) -> Floats:

@@ -129,19 +129,23 @@ class Distribution(Link):
         return np.log(values)
 
     def from_reals(self, reals: Floats) -> Floats:
-        weights: Floats = np.exp(reals - reals.max(axis=-1, keepdims=True))
-        return weights / weights.sum(axis=-1, keepdims=True)
+        weights: Floats = np.exp(reals - self._over_rows(np.maximum, reals))
+        return weights / self._over_rows(np.add, weights)
+
+    def _over_rows(self, reduction: np.ufunc, values: Floats) -> Floats:
+        return reduction.reduce(values, axis=-1, keepdims=True)
 
     def from_counts(self, old: Floats, counts: Floats) -> Floats:
         counts = np.where(old > 0, counts + self.pseudocount, 0.0)
-        return self.settle(old, counts / counts.sum(axis=-1, keepdims=True))
+        return self.settle(old, counts / self._over_rows(np.add, counts))
 
     def log_prior(self, values: Floats) -> float:
         return self.pseudocount * _log_product(values)
 
     def varies(self, values: Floats) -> Mask:
-        largest = np.arange(values.shape[-1]) == values.argmax(axis=-1, keepdims=True)
-        return np.asarray((values > 0) & ~largest)
+        places = np.arange(values.shape[-1])
+        largest = np.where(values == self._over_rows(np.maximum, values), places, len(places))
+        return np.asarray((values > 0) & (places != self._over_rows(np.minimum, largest)))
 
     def interval(self, values: Floats, margins: Floats) -> tuple[Floats, Floats]:
         return Probability().interval(values, margins)

@@ -1,14 +1,14 @@
 """The hidden Markov model and the questions that it answers."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from forback.covariates import LogitTransitions, are_names, column_names, read_covariates
+from forback import simulation, smoothing
+from forback.covariates import LogitTransitions, column_names
 from forback.display import counted, table
 from forback.emissions.base import Emissions, GivenLogs
 from forback.emissions.family import Family
@@ -16,25 +16,26 @@ from forback.emissions.independent import Independent
 from forback.engine import inference
 from forback.engine.arithmetic import Floats, Integers
 from forback.engine.memory import require_memory
-from forback.engine.problem import Chain, Problem
-from forback.engine.walks import random_walks
+from forback.engine.problem import Chain
 from forback.forecasts import Forecast
 from forback.parameters import (
     Immutable,
     Names,
     Seed,
     distinct,
-    floats,
     generator,
     labelled,
     listing,
     require_count,
 )
-from forback.queries import Query, encoded, require_matrices
+from forback.reader import Reader
 from forback.residuals import pseudo_residuals
 from forback.results import Beliefs, Messages, Path, total_of
-from forback.sequences import Format, Sequences, read, read_lengths
+from forback.sparse import is_sparse, listed
 from forback.states import dwell_times, infer_names, read_start, read_transitions
+from forback.streaming import Stream
+
+_MOST_PRINTED = 8
 
 
 class HMM(Immutable):
@@ -54,7 +55,7 @@ class HMM(Immutable):
     Methods take observations `x` as an array, list, string, series or data frame. Pass several
     sequences as a list, or end to end with `lengths`, or with `by` naming a column of their keys.
     Any `covariates` have a row for each step, and by default are columns of a frame.
-    Each method costs time in proportion to T * K * K.
+    Each method costs time in proportion to T * K * K, or to T times the non-zero transitions.
     """
 
     start: Floats
@@ -63,9 +64,7 @@ class HMM(Immutable):
     end: Floats | None
     states: Names
     columns: Names | None
-    _chain: Chain | None
-    _family: Emissions
-    _format: Format
+    _reader: Reader
 
     def __init__(
         self,
@@ -108,8 +107,9 @@ class HMM(Immutable):
                     f"columns has {counted(count, 'name')}, but emissions takes {family.columns}"
                 )
         self._set(start=start, transitions=logit or transitions, emissions=emissions, end=end)
-        self._set(states=names, columns=expected.names, _family=family, _format=expected)
-        self._set(_chain=None if logit else Chain(start, transitions, end))
+        chain = Chain(start, listed(transitions) if is_sparse(transitions) else transitions, end)
+        self._set(states=names, columns=expected.names)
+        self._set(_reader=Reader(chain, logit, family, expected, names))
 
     @overload
     def log_likelihood(
@@ -143,30 +143,83 @@ class HMM(Immutable):
         per_sequence: bool = False,
     ) -> float | Floats:
         """log p(x), or one for each sequence in order of first appearance. -inf if impossible."""
-        totals = self._query(x, lengths, by, covariates).log_likelihoods()
+        totals = self._reader.query(x, lengths, by, covariates).log_likelihoods()
         return totals if per_sequence else total_of(totals)
 
     def filter(
         self, x: Any, *, lengths: Any = None, by: Any = None, covariates: Any = None
     ) -> Beliefs:
         """P(state t | steps up to t), by the forward algorithm."""
-        query = self._query(x, lengths, by, covariates, len(self.states))
+        query = self._reader.query(x, lengths, by, covariates, len(self.states))
         probs, totals = query.ask_without_end(inference.beliefs, False)
         return Beliefs(query.sequences.restored(probs), totals, self.states, query.sequences)
 
     def smooth(
-        self, x: Any, *, lengths: Any = None, by: Any = None, covariates: Any = None
+        self,
+        x: Any,
+        *,
+        lengths: Any = None,
+        by: Any = None,
+        covariates: Any = None,
+        out: NDArray[Any] | None = None,
+        memory: int | None = None,
+        method: Literal["checkpoints", "inversion"] = "checkpoints",
+        beam: float | None = None,
     ) -> Beliefs:
-        """P(state t | all steps), by the forward-backward algorithm."""
-        query = self._query(x, lengths, by, covariates, len(self.states))
-        probs, totals = query.ask(inference.beliefs, True)
-        return Beliefs(query.sequences.restored(probs), totals, self.states, query.sequences)
+        """P(state t | all steps), by the forward-backward algorithm.
+
+        Args:
+            out: A (T, K) array of floats to fill, such as a `numpy.memmap`.
+            memory: The most bytes to use beyond `x` and the result.
+            method: "inversion" stores no checkpoints, and undoes forward steps instead.
+            beam: Approximate, by dropping states whose log-weight is this far below the best.
+        """
+        if out is None and memory is None and method == "checkpoints":
+            query = self._reader.query(x, lengths, by, covariates, len(self.states))
+            if beam is not None:
+                (probs, pruning), totals = query.ask_within_beam(beam, best_path=False)
+                return Beliefs(probs, totals, self.states, query.sequences, pruning)
+            probs, totals = query.ask(inference.beliefs, True)
+            return Beliefs(query.sequences.restored(probs), totals, self.states, query.sequences)
+        if beam is not None:
+            raise ValueError("beam cannot be combined with out, memory or method")
+        query = self._reader.query(x, lengths, by, covariates)
+        return Beliefs(*smoothing.into(query, out, memory, method), self.states, query.sequences)
+
+    def smooth_blocks(
+        self,
+        x: Any,
+        memory: int | None = None,
+        *,
+        lengths: Any = None,
+        by: Any = None,
+        covariates: Any = None,
+    ) -> Iterator[tuple[int, Floats]]:
+        """`smooth` as (first row, probabilities) for block after block, within `memory` bytes."""
+        return smoothing.blocks(self._reader.query(x, lengths, by, covariates), memory)
+
+    def stream(self, lag: int = 0, *, resume: Mapping[str, Any] | None = None) -> Stream:
+        """Filter observations as they arrive, or smooth each with the `lag` steps after it.
+
+        `resume` takes an earlier stream's `snapshot()`, whose lag then holds.
+        """
+        return Stream(self, self._reader, lag, resume)
 
     def viterbi(
-        self, x: Any, *, lengths: Any = None, by: Any = None, covariates: Any = None
+        self,
+        x: Any,
+        *,
+        lengths: Any = None,
+        by: Any = None,
+        covariates: Any = None,
+        beam: float | None = None,
     ) -> Path:
-        """The path of states that is most probable as a whole."""
-        query = self._query(x, lengths, by, covariates, 1)
+        """The path of states that is most probable as a whole. `beam` is as for `smooth`."""
+        query = self._reader.query(x, lengths, by, covariates)
+        require_memory(8 * len(query.problem.data), "the result", "pass fewer steps at a time")
+        if beam is not None:
+            (states, pruning), totals = query.ask_within_beam(beam, best_path=True)
+            return Path(states, totals, self.states, query.sequences, pruning)
         states, totals = query.ask(inference.best_path)
         return Path(query.sequences.restored(states), totals, self.states, query.sequences)
 
@@ -174,7 +227,7 @@ class HMM(Immutable):
         self, x: Any, *, lengths: Any = None, by: Any = None, covariates: Any = None
     ) -> Messages:
         """The forward and backward variables, and each step's probability given the past."""
-        query = self._query(x, lengths, by, covariates, 2 * len(self.states) + 2)
+        query = self._reader.query(x, lengths, by, covariates, 2 * len(self.states) + 2)
         (backward, _), totals = query.ask(inference.log_messages, True)
         (forward, scales), _ = query.ask(inference.log_messages, False, open_ended=True)
         forward, backward, scales = map(query.sequences.restored, (forward, backward, scales))
@@ -188,15 +241,20 @@ class HMM(Immutable):
         by: Any = None,
         covariates: Any = None,
         per_step: bool = False,
-    ) -> Floats:
+    ) -> Any:
         """(K, K): the expected number of moves from each state to each, given all steps.
 
-        With `per_step`, (T - 1, K, K): P(state t = i, the next state = j | all steps). That is
-        zero where row t ends a sequence.
+        That is a sparse matrix if the transitions are one. With `per_step`, (T - 1, K, K):
+        P(state t = i, the next state = j | all steps), which is zero where row t ends a sequence.
         """
-        query = self._query(x, lengths, by, covariates, len(self.states) ** 2 if per_step else 0)
+        query = self._reader.query(
+            x, lengths, by, covariates, len(self.states) ** 2 if per_step else 0
+        )
         pairs, _ = query.ask(inference.pair_probs, per_step)
-        return query.sequences.restored(pairs)[:-1] if per_step else pairs
+        if per_step:
+            return query.sequences.restored(pairs)[:-1]
+        pattern = query.problem.chain.transitions.pattern
+        return pattern.sparse(pairs) if is_sparse(self.transitions) else pattern.dense(pairs)
 
     def forecast(
         self,
@@ -213,31 +271,10 @@ class HMM(Immutable):
         Per-step transitions must reach that far too, with T - 1 + `steps` matrices. Those that
         depend on covariates need their `future` values, a row for each of the steps.
         """
-        steps = require_count(steps, "steps")
-        query = self._query(x, lengths, by, covariates, ahead=steps)
-        count, chain = len(query.sequences.lengths), query.problem.chain
-        if self._chain is None:
-            ahead = self.transitions.at(self._future(future, steps, count))
-            chain = Chain(
-                self.start,
-                np.concatenate([chain.transitions.matrices[: len(query.problem.data) - 1], ahead]),
-            )
-            query.problem.chain = chain
-        elif future is not None:
-            raise ValueError("future is for covariates, but this model has none")
-        require_memory(8 * count * steps * len(self.states), "the forecast", "ask for fewer steps")
-        following, _ = query.ask(inference.predict, open_ended=True)
-        if chain.transitions.varies:
-            chain = Chain(self.start, chain.transitions.matrices[len(query.problem.data) :])
-        unseen = _without_evidence(chain, np.full(count, steps))
-        probs, totals = inference.beliefs(replace(unseen, open_ended=True, resume=following), False)
-        if totals.min() == -np.inf:
-            key = query.sequences.key(int(totals.argmin()))
-            raise ValueError(
-                f"sequence {key!r} is certain to end before {counted(steps, 'more step')}"
-            )
-        shape = (count, steps, -1) if query.sequences.several else (steps, -1)
-        return Forecast(probs.reshape(shape), self.states, self.emissions, query.sequences)
+        probs, sequences = simulation.forecast(
+            self._reader, x, lengths, by, covariates, steps, future
+        )
+        return Forecast(probs, self.states, self.emissions, sequences)
 
     def sample(
         self,
@@ -252,26 +289,7 @@ class HMM(Immutable):
         With end probabilities, each sequence is drawn given that it has exactly its length.
         Without emissions, the observations are None.
         """
-        if lengths is None:
-            require_memory(8 * require_count(n, "n"), "the sample", "ask for fewer steps")
-        sequences = read_lengths([n] if lengths is None else lengths)
-        total, rng = int(sequences.lengths.sum()), generator(seed)
-        if n is not None and n != total:
-            raise ValueError(f"lengths add up to {total:,}, but n is {n!r}; leave n out")
-        numbers = 2 + self._family.columns + (0 if self.end is None else 2 * len(self.states))
-        require_memory(8 * total * numbers, "the sample", "ask for fewer steps")
-        chain = self._chain_for(sequences, covariates)
-        if self.end is None:
-            states = random_walks(chain, sequences.lengths, rng)
-        else:
-            unobserved = _without_evidence(chain, sequences.lengths)
-            (states,), totals = inference.random_paths(unobserved, 1, rng)
-            if totals.min() == -np.inf:
-                length = counted(sequences.lengths[totals.argmin()], "step")
-                raise ValueError(f"this model cannot end after exactly {length}")
-        if self.emissions is None:
-            return None, states
-        return self.emissions.sample_sequences(states, sequences.firsts, rng), states
+        return simulation.sample(self._reader, n, lengths, covariates, generator(seed))
 
     def sample_paths(
         self,
@@ -285,7 +303,7 @@ class HMM(Immutable):
     ) -> Integers:
         """(n, T) paths drawn from P(states | x), by forward filtering and backward sampling."""
         n = require_count(n, "n")
-        query = self._query(x, lengths, by, covariates, n + 2 * len(self.states))
+        query = self._reader.query(x, lengths, by, covariates, n + 2 * len(self.states))
         paths, _ = query.ask(inference.random_paths, n, generator(seed))
         return query.sequences.restored(paths, axis=1)
 
@@ -303,55 +321,14 @@ class HMM(Immutable):
         Each is the normal quantile of an observation's cdf, `given` the steps before it or all the
         other steps. The first kind is also independent from step to step.
         """
-        query = self._query(x, lengths, by, covariates, 3 * len(self.states))
+        query = self._reader.query(x, lengths, by, covariates, 3 * len(self.states))
         return pseudo_residuals(query, self.emissions, given)
 
     def dwell_times(self) -> Floats:
         """(K,): the expected number of steps in one visit to each state."""
-        if self._chain is None or self._chain.transitions.varies:
+        if self._reader.chain.transitions.varies:
             raise ValueError("dwell times need a fixed matrix; build a model with one of these")
         return dwell_times(self.transitions, self.end)
-
-    def _query(
-        self, x: Any, lengths: Any, by: Any, covariates: Any, numbers: int = 0, ahead: int = 0
-    ) -> Query:
-        """Read the observations, if there is room for a result of so many `numbers` a step."""
-        expected, family = self._format, self._family
-        if self._chain is None and are_names(covariates):
-            logit = LogitTransitions(
-                self.transitions.intercepts, self.transitions.slopes, covariates
-            )
-            named = HMM(self.start, logit, self.emissions, states=self.states, columns=self.columns)
-            return named._query(x, lengths, by, None, numbers, ahead)
-        values, sequences = read(x, lengths, by, expected)
-        require_memory(8 * numbers * len(values), "the result", "pass fewer steps at a time")
-        if expected.others and covariates is None and sequences.library is not None:
-            covariates = x
-        chain = self._chain_for(sequences, covariates, ahead)
-        return Query(
-            chain, family, encoded(family, values, sequences, expected), sequences, expected
-        )
-
-    def _chain_for(self, sequences: Sequences, covariates: Any, ahead: int = 0) -> Chain:
-        if self._chain is None:
-            z = read_covariates(covariates, sequences, self.transitions.format)
-            return Chain(self.start, self.transitions.at(z[1:]))
-        if covariates is not None:
-            raise ValueError("covariates were given, but this model's transitions depend on none")
-        if self.transitions.ndim == 3:
-            require_matrices(self.transitions, sequences, ahead)
-        return self._chain
-
-    def _future(self, future: Any, steps: int, sequences: int) -> Floats:
-        if future is None or sequences > 1:
-            raise ValueError(
-                "with covariates, forecast one sequence at a time, and pass their values for the "
-                "steps ahead as future=..."
-            )
-        values, _ = read(future, None, None, self.transitions.format._replace(argument="future"))
-        if len(values) != steps:
-            raise ValueError(f"future has {counted(len(values), 'row')}, but steps is {steps}")
-        return floats(values, "future")
 
     def __reduce__(self) -> tuple[Any, ...]:
         names: Any = {"end": self.end, "states": self.states, "columns": self.columns}
@@ -361,23 +338,21 @@ class HMM(Immutable):
         family, columns = self.emissions, {"start": self.start}
         kind = "given log-likelihoods" if family is None else f"{type(family).__name__} emissions"
         heading = f"HMM: {counted(len(self.states), 'state')}, {kind}"
-        if self._chain is None:
+        if self._reader.logit is not None:
             names, count = self.transitions.covariates, self.transitions.slopes.shape[-1]
             heading += (
                 f", transitions on {listing(names) if names else counted(count, 'covariate')}"
             )
         elif self.transitions.ndim == 3:
             heading += f", transitions for {counted(len(self.transitions) + 1, 'step')}"
+        elif is_sparse(self.transitions) and len(self.states) > _MOST_PRINTED:
+            heading += f", {counted(self.transitions.nnz, 'possible move')}"
         else:
-            columns |= {f"to {name}": self.transitions[:, k] for k, name in enumerate(self.states)}
+            moves = self._reader.chain.transitions.matrices[0]
+            columns |= {f"to {name}": moves[:, k] for k, name in enumerate(self.states)}
         if self.end is not None:
             columns["end"] = self.end
         parts = [heading, table(self.states, list(columns), np.array(list(columns.values())).T)]
         if isinstance(family, Family) and family.parameter_names:
             parts += ["", table(self.states, *family.parameter_table(self.columns))]
         return "\n".join(parts)
-
-
-def _without_evidence(chain: Chain, lengths: Integers) -> Problem:
-    nothing = np.broadcast_to(0.0, (lengths.sum(), chain.states))
-    return Problem(chain, nothing, None, lengths.cumsum() - lengths, lengths)

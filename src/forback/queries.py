@@ -1,24 +1,29 @@
 """Hand observations to the engine, and explain in the caller's terms what it refuses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from numbers import Real
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from forback.display import counted
 from forback.emissions.base import Emissions, GivenLogs
+from forback.encoding import require_usable
 from forback.engine import inference
 from forback.engine.arithmetic import Floats
+from forback.engine.beam import Pruning, pruned
 from forback.engine.evidence import InvalidEvidenceError
+from forback.engine.legs import Budget
 from forback.engine.problem import Chain, Problem
 from forback.errors import ImpossibleSequenceError
 from forback.sequences import Format, Sequences
-from forback.values import ObservationError
 
 Result = TypeVar("Result")
 
-_CHECKED_AT_ONCE = 1 << 14
+
+def scorer(family: Emissions) -> Any:
+    """For `Problem.score`."""
+    return None if type(family) is GivenLogs else family.lookup or family.score
 
 
 class Query:
@@ -28,8 +33,7 @@ class Query:
         self, chain: Chain, family: Emissions, data: Any, sequences: Sequences, expected: Format
     ) -> None:
         self.sequences, self._family, self._expected = sequences, family, expected
-        score = None if type(family) is GivenLogs else family.lookup or family.score
-        self.problem = Problem(chain, data, score, sequences.firsts, sequences.lengths)
+        self.problem = Problem(chain, data, scorer(family), sequences.firsts, sequences.lengths)
 
     def log_likelihoods(self) -> Floats:
         try:
@@ -59,8 +63,38 @@ class Query:
         """An answer that leaves the end probabilities out, with likelihoods that count them."""
         if self.problem.end is None:
             return self.ask(question, *options)
-        _, totals = self.ask(lambda problem: (None, inference.log_likelihoods(problem)))
+        totals = self.require_possible()
         return self.ask(question, *options, open_ended=True)[0], totals
+
+    def ask_within_beam(self, beam: Any, best_path: bool) -> tuple[tuple[Any, Pruning], Floats]:
+        if isinstance(beam, bool) or not (isinstance(beam, Real) and float(beam) >= 0):
+            raise ValueError(f"beam must be a difference of logarithms, from 0 up; got {beam!r}")
+        try:
+            (answer, pruning), totals = pruned(self.problem, float(beam), best_path)
+        except InvalidEvidenceError:
+            self._explain_invalid()
+        if totals[lost := totals.argmin()] == -np.inf:
+            self.require_possible()
+            raise ValueError(
+                f"beam={beam!r} dropped every path that can explain sequence "
+                f"{self.sequences.key(int(lost))!r}; widen it"
+            )
+        restored = self.sequences.restored
+        return (restored(answer), Pruning(*map(restored, pruning))), totals
+
+    def smoothed_blocks(self, budget: Budget) -> Iterator[tuple[int, Floats]]:
+        try:
+            for first, probs in inference.smoothed_blocks(self.problem, budget):
+                if probs is None:
+                    self.require_possible()
+                    raise AssertionError("the likelihood and the messages disagree")
+                yield first, probs
+        except InvalidEvidenceError:
+            self._explain_invalid()
+
+    def require_possible(self) -> Floats:
+        """Return each sequence's log-likelihood."""
+        return self.ask(lambda problem: (None, inference.log_likelihoods(problem)))[1]
 
     def _explain_invalid(self) -> NoReturn:
         # The engine screens each block as it reads it, which spares a pass over valid data.
@@ -73,39 +107,3 @@ class Query:
         key = None if self.sequences.keys is None else self.sequences.keys[sequence]
         last = int(self.sequences.lengths[sequence]) - 1
         raise ImpossibleSequenceError(sequence, last if step is None else step, key, step is None)
-
-
-def encoded(family: Emissions, values: Any, sequences: Sequences, expected: Format) -> Any:
-    try:
-        return family.encode(values, sequences)
-    except ObservationError as error:
-        raise sequences.explained(error, expected) from None
-
-
-def require_usable(
-    family: Emissions, data: Any, states: int, sequences: Sequences, expected: Format
-) -> None:
-    for first in range(0, len(data), _CHECKED_AT_ONCE):
-        try:
-            family.check(data[first : first + _CHECKED_AT_ONCE], states)
-        except ObservationError as error:
-            error.args = (first + error.args[0], *error.args[1:])
-            raise sequences.explained(error, expected) from None
-
-
-def require_matrices(transitions: Floats, sequences: Sequences, ahead: int = 0) -> None:
-    """Per-step transitions need a matrix from each row to the next, and for each step `ahead`."""
-    if sequences.order is not None:
-        raise ValueError(
-            "per-step transitions lead from one row to the next, so each sequence's rows must be "
-            "together; sort x, and the matrices with it, by sequence"
-        )
-    if ahead and len(sequences.lengths) > 1:
-        raise ValueError("with per-step transitions, forecast one sequence at a time")
-    rows = int(sequences.lengths.sum())
-    if len(transitions) != rows - 1 + ahead:
-        future = f" and {counted(ahead, 'step')} ahead" if ahead else ""
-        raise ValueError(
-            f"transitions has shape {transitions.shape}, but {counted(rows, 'step')}{future} take "
-            f"{rows - 1 + ahead:,} matrices: matrix t leads from row t to row t + 1"
-        )

@@ -18,10 +18,10 @@ def pseudo_residuals(query: Query, family: Emissions | None, given: str) -> Floa
         raise ValueError("the model has no emissions, so it has no residuals")
     from scipy.special import ndtri  # slow to import, and seldom needed
 
-    problem, matrices = query.problem, query.problem.chain.transitions.matrices
+    problem = query.problem
     filtered, _ = query.ask_without_end(inference.beliefs, False)
     weights = np.empty_like(filtered)
-    weights[1:] = (filtered[:-1, None] @ matrices)[:, 0]
+    weights[1:] = problem.chain.transitions.pushed(filtered[:-1])
     weights[problem.firsts] = problem.chain.start.values
     if given == "all":
         (backward, _), _ = query.ask(inference.log_messages, True)

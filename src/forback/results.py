@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from forback.display import counted, table
 from forback.engine.arithmetic import Floats, Integers
+from forback.engine.beam import Pruning
 from forback.parameters import ByState, Names, by_state, listing, require_shape
 from forback.sequences import Sequences
 
@@ -25,6 +26,7 @@ class Beliefs:
     """log p(observations) for each sequence, in order of first appearance."""
     state_names: Names
     _sequences: Sequences
+    pruning: Pruning | None = None
 
     @property
     def log_likelihood(self) -> float:
@@ -57,7 +59,7 @@ class Beliefs:
         heading = f"Beliefs: {_extent(self._sequences)}, log-likelihood {self.log_likelihood:.10g}"
         index = self._sequences.index
         rows = range(len(self.probs)) if index is None else index
-        return f"{heading}\n{table(rows, self.state_names, self.probs)}"
+        return f"{heading}{_pruned(self.pruning)}\n{table(rows, self.state_names, self.probs)}"
 
 
 class Segment(NamedTuple):
@@ -81,6 +83,7 @@ class Path:
     """log p(path, observations) for each sequence."""
     state_names: Names
     _sequences: Sequences
+    pruning: Pruning | None = None
 
     @property
     def log_prob(self) -> float:
@@ -117,9 +120,8 @@ class Path:
     def __repr__(self) -> str:
         first = listing(_labels(self.state_names, self.states[:12]).tolist(), most=12)
         more = ", ..." if len(self.states) > 12 else ""
-        return (
-            f"Path: {_extent(self._sequences)}, log-probability {self.log_prob:.10g}\n{first}{more}"
-        )
+        heading = f"Path: {_extent(self._sequences)}, log-probability {self.log_prob:.10g}"
+        return f"{heading}{_pruned(self.pruning)}\n{first}{more}"
 
 
 @dataclass(repr=False, eq=False)
@@ -179,3 +181,12 @@ def _labels(names: Names, states: Integers) -> NDArray[Any]:
 def _extent(sequences: Sequences) -> str:
     steps, count = counted(int(sequences.lengths.sum()), "step"), len(sequences.lengths)
     return steps if count == 1 else f"{steps} in {count:,} sequences"
+
+
+def _pruned(pruning: Pruning | None) -> str:
+    if pruning is None:
+        return ""
+    return (
+        f"\nThe beam kept {pruning.kept.mean():,.1f} states a step, and dropped at most "
+        f"{pruning.discarded.max():.2g} of a step's weight"
+    )

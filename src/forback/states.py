@@ -16,6 +16,8 @@ from forback.parameters import (
     require_shape,
     row_totals,
 )
+from forback.sparse import is_sparse, normalised, read_sparse
+from forback.stationary import stationary
 
 
 def infer_names(start: Any, transitions: Any, emissions: Any, end: Any) -> Names | None:
@@ -37,7 +39,8 @@ def infer_names(start: Any, transitions: Any, emissions: Any, end: Any) -> Names
     if isinstance(transitions, Mapping):
         count = len(names)
     else:
-        count = (probabilities(transitions, "transitions").shape or (0,))[-1]
+        moves = transitions if is_sparse(transitions) else probabilities(transitions, "transitions")
+        count = (moves.shape or (0,))[-1]
     if all(type(name) is int and 0 <= name < count for name in names):
         return tuple(range(count))
     if len(names) != count:
@@ -56,23 +59,26 @@ def infer_names(start: Any, transitions: Any, emissions: Any, end: Any) -> Names
 
 def read_transitions(
     transitions: Any, end: Any, names: Names | None
-) -> tuple[Floats, Floats | None, Names]:
+) -> tuple[Any, Floats | None, Names]:
     """The checked transitions and end probabilities, and the names, numbers if there were none."""
     if names is not None:
         transitions = arranged(transitions, "transitions", names, names)
         end = arranged(end, "end", names)
-    moves = probabilities(transitions, "transitions")
+    sparse = is_sparse(transitions) and transitions.ndim == 2
+    moves = read_sparse(transitions) if sparse else probabilities(transitions, "transitions")
     square = moves.ndim in (2, 3) and moves.shape[-1] == moves.shape[-2] > 0
     require_shape(square, moves, "transitions", "(K, K), or (T - 1, K, K) with a matrix a step")
     count = moves.shape[-1]
     names = tuple(range(count)) if names is None else names
     if len(names) != count:
         raise ValueError(f"states has {len(names)} names, but transitions has {count} states")
-    if end is None:
+    stops = None if end is None else _vector(end, "end", count)
+    if sparse:
+        return *normalised(moves, stops, names), names
+    if stops is None:
         moves /= row_totals(moves, "transitions", names)
         return moves, None, names
 
-    stops = _vector(end, "end", count)
     rows = np.concatenate([moves, np.broadcast_to(stops[:, None], (*moves.shape[:-1], 1))], -1)
     totals = row_totals(rows, "transitions", names, note=" plus its end probability")
     if moves.ndim == 2:
@@ -96,46 +102,12 @@ def read_start(start: Any, transitions: Floats, end: Floats | None, names: Names
     return stationary(transitions, names)
 
 
-def dwell_times(transitions: Floats, end: Floats | None) -> Floats:
-    leaving = (transitions * (1 - np.eye(len(transitions)))).sum(axis=1)  # 1 - stay would cancel
+def dwell_times(transitions: Any, end: Floats | None) -> Floats:
+    sources, targets = transitions.nonzero()
+    moving = transitions[sources, targets] * (sources != targets)  # 1 - stay would cancel
+    leaving = np.bincount(sources, moving, transitions.shape[0])
     with np.errstate(divide="ignore"):
         return 1 / (leaving if end is None else leaving + end)
-
-
-def stationary(transitions: Floats, names: Names) -> Floats:
-    """The one distribution that the transitions leave unchanged."""
-    from scipy.sparse.csgraph import connected_components  # slow to import, and seldom needed
-
-    count, classes = connected_components(transitions > 0, connection="strong")
-    sources, targets = (classes[side] for side in np.nonzero(transitions))
-    closed = np.setdiff1d(np.arange(count), sources[sources != targets])
-    if len(closed) > 1:
-        first, second = (names[int(np.argmax(classes == label))] for label in closed[:2])
-        raise ValueError(
-            f"start: the chain has no single stationary distribution, as states {first!r} and "
-            f"{second!r} never reach each other; give probabilities"
-        )
-    recurrent = classes == closed[0]
-    distribution = np.zeros(len(transitions))
-    distribution[recurrent] = _reduce_states(transitions[np.ix_(recurrent, recurrent)])
-    return distribution
-
-
-def _reduce_states(matrix: Floats) -> Floats:
-    """Grassmann, Taksar and Heyman's method. It never subtracts, so rare moves keep digits."""
-    count = len(matrix)
-    leaving = np.ones(count)
-    for k in range(count - 1, 0, -1):
-        matrix[k, :k] += matrix[k, k + 1 :] @ matrix[k + 1 :, :k]
-        matrix[:k, k] += matrix[:k, k + 1 :] @ matrix[k + 1 :, k]
-        leaving[k] = matrix[k, :k].sum()
-        matrix[k, :k] /= leaving[k]
-    weights = np.ones(count)
-    for k in range(1, count):
-        weights[k] = weights[:k] @ matrix[:k, k]
-        weights[:k] *= leaving[k]
-        weights[: k + 1] /= weights[: k + 1].sum()
-    return weights
 
 
 def _vector(value: Any, argument: str, count: int) -> Floats:

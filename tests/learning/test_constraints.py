@@ -98,7 +98,9 @@ def test_labels_come_as_a_column_or_as_a_list_for_each_sequence():
     expected = fb.fit(WORDS, labels=TAGS, lengths=SENTENCES).model.emissions.probs
     frame = pd.DataFrame({"word": WORDS, "tag": TAGS, "id": np.repeat(range(4), SENTENCES)})
     assert_allclose(fb.fit(frame, labels="tag", by="id").model.emissions.probs, expected)
-    words, tags = ([list(part[name]) for _, part in frame.groupby("id")] for name in ("word", "tag"))
+    words, tags = (
+        [list(part[name]) for _, part in frame.groupby("id")] for name in ("word", "tag")
+    )
     assert_allclose(fb.fit(words, labels=tags).model.emissions.probs, expected)
 
 
@@ -135,7 +137,9 @@ def test_covariate_effects_are_recovered_whatever_their_unit():
     z = np.random.default_rng(2).standard_normal(4000)
     x, _ = fb.HMM([0.5, 0.5], moves, TRUTH.emissions).sample(4000, seed=3, covariates=z)
     fit = checked(x, 2, covariates=z)
-    slopes, errors = (found["transitions.slopes"] for found in (fit.estimates(), fit.standard_errors()))
+    slopes, errors = (
+        found["transitions.slopes"] for found in (fit.estimates(), fit.standard_errors())
+    )
     assert (np.abs(slopes - moves.slopes) <= 3 * np.nan_to_num(errors)).all()
     rescaled = checked(x, 2, covariates=1e6 + 1e3 * z)
     assert_allclose(rescaled.log_likelihood, fit.log_likelihood, atol=1e-4)

@@ -9,12 +9,12 @@ from typing import Any, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
+from forback.engine.arithmetic import Integers
 from forback.engine.compiling import kernel
 from forback.parameters import Names, distinct, listing, plain
 from forback.values import ObservationError, as_numbers, as_objects, is_missing
 
 _UNKNOWN, _MISSING = -2, -1
-_COUNTED_AT_ONCE = 1 << 16
 
 
 def is_letter(symbol: Any) -> TypeGuard[str | bytes]:
@@ -27,19 +27,25 @@ def markers(missing: Iterable[Hashable], symbols: Names) -> Names:
     return distinct(list(missing) if isinstance(missing, Set) else missing, "missing")
 
 
+def first_and_last(values: NDArray[Any]) -> Integers:
+    """The rows at which each symbol in (T, 1) data first and last occurs, in order."""
+    column = values[:, 0].view(np.uint8) if values.dtype == "S1" else values[:, 0]
+    if column.dtype.kind in "OT":
+        symbols, rows = column.tolist(), range(len(column))
+        ends = (dict(zip(symbols[::step], rows[::step], strict=True)) for step in (1, -1))
+        return np.unique(
+            [row for end in ends for s, row in end.items() if not is_missing(s)]
+        ).astype(int)
+    order = np.argsort(column, kind="stable")
+    column = column[order]
+    changes = np.r_[True, column[1:] != column[:-1], True]
+    return np.sort(order[(changes[1:] | changes[:-1]) & (column == column)])
+
+
 def find_symbols(values: NDArray[Any], missing: Iterable[Hashable], unknown: Hashable) -> Names:
     """The symbols in (T, 1) data, in order. A new `unknown` replaces those that occur once."""
-    counts: Counter[Any] = Counter()
-    for first in range(0, len(values), _COUNTED_AT_ONCE):
-        column = values[first : first + _COUNTED_AT_ONCE, 0]
-        if column.dtype.kind in "OT":
-            counts.update(column.tolist())
-        else:
-            codes = column.view(np.uint8).astype(np.uint16) if column.dtype == "S1" else column
-            kinds, numbers = np.unique(codes, return_counts=True)
-            kinds = kinds.astype(np.uint8).view("S1") if column.dtype == "S1" else kinds
-            counts.update(dict(zip(map(_as_symbol, kinds), numbers.tolist(), strict=True)))
-    found = tuple(_as_symbol(symbol) for symbol in counts if not is_missing(symbol))
+    counts = Counter(map(_as_symbol, values[:, 0]))
+    found = tuple(symbol for symbol in counts if not is_missing(symbol))
     gaps = markers(missing, found)
     pools = unknown not in (None, "missing", *found, *gaps)
     kept = [s for s in found if s not in gaps and not (pools and counts[s] == 1)]
@@ -103,6 +109,10 @@ class Alphabet:
             "Categorical(..., missing=[...]), or give a rule for all others as unknown=..."
         )
 
+    @property
+    def places(self) -> dict[Any, int]:
+        return {symbol: code for symbol, code in self._codes.items() if code >= 0}
+
     def encode(self, values: NDArray[Any]) -> NDArray[Any]:
         """(T, 1) places, NaN where missing. Numbers that are places already pass unchecked."""
         kind, column = values.dtype.kind, values[:, 0]
@@ -113,6 +123,10 @@ class Alphabet:
             _translate(
                 column.view(np.uint8 if kind == "S" else np.uint32), self._letter_codes, codes
             )
+        elif kind in "iu" and values.itemsize == 1:
+            table = self._look_up(np.arange(256).astype(column.dtype), stop_early=False)
+            codes = np.empty(len(column), np.int8 if self._small else np.int32)
+            _translate(column.view(np.uint8), table, codes)
         elif kind in "biuf":
             kinds = np.unique(column)
             codes = self._look_up(kinds)[np.searchsorted(kinds, column)]
@@ -126,7 +140,7 @@ class Alphabet:
             codes = np.where(codes == _MISSING, np.float32(np.nan), codes)
         return codes[:, None]
 
-    def _look_up(self, column: NDArray[Any]) -> NDArray[Any]:
+    def _look_up(self, column: NDArray[Any], stop_early: bool = True) -> NDArray[Any]:
         values = as_objects(column).tolist()
         try:
             codes = np.fromiter(map(self._codes.get, values, repeat(_UNKNOWN)), np.int32)
@@ -135,7 +149,7 @@ class Alphabet:
             codes = np.array([_UNKNOWN if code is None else code for code in usable], np.int32)
         for row in np.flatnonzero(codes == _UNKNOWN).tolist():
             codes[row] = _MISSING if is_missing(values[row]) else self._other
-            if codes[row] == _UNKNOWN:
+            if stop_early and codes[row] == _UNKNOWN:
                 break
         return codes
 

@@ -1,14 +1,15 @@
 """What a model needs from an emission family."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from forback.engine.arithmetic import Floats, Integers, Numbers
-from forback.engine.evidence import from_rows, to_rows
 from forback.engine.lookup import Lookup
+from forback.engine.rows import from_rows, to_rows
 from forback.parameters import Names
 from forback.sequences import Format, Sequences
 from forback.values import ObservationError, as_numbers, require_observations
@@ -24,6 +25,8 @@ class Emissions(ABC):
     """D, the numbers in one observation."""
     n_regressors: int = 0
     """How many of those, at the end, the family takes as given and does not describe."""
+    lags: int = 0
+    """How many rows before each one `encode` reads."""
     lookup: Lookup | None = None
     """A quicker way to score encoded observations that are codes."""
 
@@ -56,6 +59,11 @@ class Emissions(ABC):
     def encode(self, values: NDArray[Any], sequences: Sequences) -> NDArray[Any]:
         """(T, D) observations as numbers, with NaN for what is missing."""
         return as_numbers(values)
+
+    @property
+    def codes(self) -> Mapping[Any, int] | None:
+        """For a family with a `lookup`, the codes of some single observations."""
+        return None
 
     @property
     def encoded_columns(self) -> int:

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from forback.emissions.alphabet import Alphabet, find_symbols, markers
+from forback.emissions.alphabet import Alphabet, find_symbols, first_and_last, markers
 from forback.emissions.family import Family, Links, Parameters
 from forback.engine.arithmetic import Floats, Integers, Numbers
 from forback.engine.compiling import kernel
 from forback.engine.lookup import Lookup, rows_for
-from forback.engine.tracing import store, take
 from forback.engine.walks import draw
 from forback.links import Distribution
 from forback.parameters import (
@@ -87,8 +86,12 @@ class Categorical(Family):
     def encode(self, values: NDArray[Any], sequences: Sequences) -> NDArray[Any]:
         return self._alphabet.encode(values)
 
+    @property
+    def codes(self) -> Mapping[Any, int]:
+        return self._alphabet.places
+
     def score(self, x: Numbers, out: Numbers) -> None:
-        _score(x, self.lookup.logs, out)
+        self.lookup(x, out)
 
     def check(self, data: NDArray[Any], states: int) -> None:
         known = (data >= 0) & (data < len(self.symbols)) & (data == np.floor(data))
@@ -114,6 +117,8 @@ class Categorical(Family):
         if not all(isinstance(symbol, Real) for symbol in self.symbols):
             raise ValueError("these symbols are not numbers, so use symbol_probs to forecast them")
         return np.array(self.symbols, float)
+
+    telling_rows = staticmethod(first_and_last)
 
     @classmethod
     def template(
@@ -157,14 +162,6 @@ class Categorical(Family):
 
     def headings(self, name: str, columns: Names | None = None) -> list[str]:
         return [str(symbol) for symbol in self.symbols]
-
-
-@kernel
-def _score(x: Numbers, logs_by_code: Floats, out: Numbers) -> None:
-    for t in range(len(x)):
-        rows = rows_for(x[t, 0], len(logs_by_code))
-        for k in range(out.shape[1]):
-            store(out[t, k], take(logs_by_code, rows, k))
 
 
 @kernel

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from forback.display import one_line
 from forback.emissions.base import Emissions
-from forback.engine.arithmetic import Floats, Numbers
+from forback.engine.arithmetic import Floats, Integers, Numbers
 from forback.engine.lanes import Lanes
 from forback.links import Link
 from forback.parameters import Immutable, Names, by_state, listing
@@ -99,9 +99,12 @@ class Family(Emissions, Immutable):
             )
         return self
 
+    telling_rows: ClassVar[Callable[[NDArray[Any]], Integers] | None] = None
+    """Finds the raw rows that `template` must see, beside a sample: the first or last of a kind."""
+
     @classmethod
     def template(cls, values: NDArray[Any], states: int) -> Emissions:
-        """A family of the right shape for these raw (T, D) observations, and of about their scale.
+        """A family of the right shape for some raw (T, D) observations, and of about their scale.
 
         It must allow every usable observation, and must not fail on others: `check` names those
         afterwards. Further keyword arguments are the options that `fit` passes on.

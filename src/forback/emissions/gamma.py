@@ -108,6 +108,11 @@ class Gamma(Columnwise):
         shares = gammainc(shapes, np.maximum(x, 0) / means * shapes)
         return np.where(x < 0, 0.0, zeros + (1 - zeros) * shares)
 
+    @staticmethod
+    def telling_rows(values: NDArray[Any]) -> Integers:
+        zeros = as_numbers(values) == 0
+        return np.unique(zeros.argmax(axis=0)[zeros.any(axis=0)])
+
     @classmethod
     def template(cls, values: NDArray[Any], states: int) -> Family:
         means = for_each_state(typical(values, lambda x: x > 0)[0], states)

@@ -109,6 +109,11 @@ class Multinomial(Columnwise):
         probs = np.minimum(self.probs.T / np.where(seen > 0, seen, 1), 1)
         return binomial_cdf(data[:, :, None], trials, probs)
 
+    @staticmethod
+    def telling_rows(values: NDArray[Any]) -> Integers:
+        totals = as_numbers(values).sum(axis=1, dtype=float)
+        return np.unique([np.argmax(totals == f.reduce(totals)) for f in (np.fmin, np.fmax)])
+
     @classmethod
     def template(cls, values: NDArray[Any], states: int, trials: int | None = None) -> Family:
         if (columns := values.shape[1]) < 2:

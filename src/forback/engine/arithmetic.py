@@ -162,6 +162,10 @@ class Wide(Number):
         positive = weights > 0
         return [np.where(positive, 2 * mantissa, 1.0), np.where(positive, exponent - 1, -np.inf)]
 
+    @staticmethod
+    def logs(numbers: Numbers) -> Floats:
+        return (np.log(numbers["mantissa"]) + numbers["exponent"] * LOG_2)[..., 0]
+
     @classmethod
     def exp(cls, x: Lanes) -> Self:
         return cls(*split_exp(x, bounded=False))
@@ -205,6 +209,10 @@ class MaxPlus(Number):
     def parts_of(weights: Floats) -> list[Floats]:
         with np.errstate(divide="ignore"):
             return [np.log(weights)]
+
+    @staticmethod
+    def logs(numbers: Numbers) -> Floats:
+        return numbers["score"][..., 0]
 
     @classmethod
     def exp(cls, x: Lanes) -> Self:

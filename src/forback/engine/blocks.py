@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from forback.engine.arithmetic import Floats, Number, Numbers
+from forback.engine.arithmetic import Floats, Integers, Number, Numbers
 from forback.engine.compiling import compiled_for
 from forback.engine.evidence import InvalidEvidenceError, gather, weigh, weigh_ends
 from forback.engine.lanes import WIDTH, Lanes
 from forback.engine.lookup import Lookup
 from forback.engine.memory import Scratch
-from forback.engine.operators import MOST_PADDING, Operator, padded_states
-from forback.engine.pieces import Task
+from forback.engine.operators import MOST_PADDING, Arrivals, Operator, padded_states
+from forback.engine.pieces import Pieces, Task, make_tasks
 from forback.engine.problem import Problem
 from forback.engine.sweep import sweep
 from forback.engine.threads import run_all
@@ -101,8 +101,8 @@ class Block:
             operator = self._transitions.operator(self.number, self.width, flow.backward)
             self._sweep(operator, flow, self.no_messages)
 
-    def arrivals(self) -> Numbers:
-        return self._transitions.table(self.number)
+    def arrivals(self) -> Arrivals:
+        return self._transitions.arrivals(self.number)
 
     def _sweep(self, operator: Operator, flow: Flow, messages: Numbers) -> None:
         inputs = operator, flow.backward, self.groups, self.evidence, self.peaks, self._faint
@@ -127,5 +127,23 @@ def run_block(problem: Problem, job: Callable[[Block], Result], task: Task) -> R
     raise AssertionError("the last arithmetic cannot fail")
 
 
-def run_blocks(problem: Problem, tasks: list[Task], job: Callable[[Block], Result]) -> list[Result]:
-    return run_all(partial(run_block, problem, job), tasks)
+def run_blocks(
+    problem: Problem, pieces: Pieces, job: Callable[[Block], Any], only: Integers | None = None
+) -> None:
+    run_all(partial(run_block, problem, job), make_tasks(pieces, problem, only), problem.threads)
+
+
+def carry_each(
+    problem: Problem, firsts: Integers, steps: int, backward: bool, messages: Numbers
+) -> Numbers:
+    """Carry each message between its first row and the one `steps` later. The runs may overlap."""
+    count, states = messages.shape
+    flow = Flow(backward, messages.copy(), np.empty((count, states + 1), messages.dtype), NO_FLOATS)
+    stride = max(problem.room // (WIDTH * states), 1)
+    for done in range(0, steps, stride)[:: -1 if backward else 1]:
+        runs = Pieces(
+            firsts + done, np.full(count, min(stride, steps - done)), np.ones(count, bool)
+        )
+        run_blocks(problem, runs, lambda block: block.carry(flow))
+        flow.entries[:] = flow.exits[:, :states]
+    return flow.entries

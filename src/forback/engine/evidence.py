@@ -5,9 +5,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from forback.engine.arithmetic import Floats, Numbers, exp, is_faint
+from forback.engine.arithmetic import Numbers, exp, is_faint
 from forback.engine.compiling import kernel
-from forback.engine.lanes import Lanes
 from forback.engine.pieces import Groups
 from forback.engine.tracing import (
     any_lane,
@@ -78,13 +77,3 @@ def weigh_ends(groups: Groups, end: Numbers, evidence: Numbers) -> None:
                 t = group.at + step
                 for k in range(evidence.shape[1]):
                     evidence[t, k] = where(stops, evidence[t, k] * end[0, k], evidence[t, k])
-
-
-def to_rows(lanes: Numbers) -> Floats:
-    """A copy of (n, D) lanes as plain (n * width, D) rows."""
-    values: Floats = lanes[Lanes.parts[0]].transpose(0, 2, 1).copy()
-    return values.reshape(-1, lanes.shape[1])
-
-
-def from_rows(rows: Floats, lanes: Numbers) -> None:
-    lanes[Lanes.parts[0]] = rows.reshape(len(lanes), -1, lanes.shape[1]).transpose(0, 2, 1)

@@ -10,7 +10,6 @@ from forback.engine.blocks import FLOATS, Block
 from forback.engine.compiling import inlined, kernel
 from forback.engine.pairs import PairCounter
 from forback.engine.pieces import Groups
-from forback.engine.problem import Problem
 from forback.engine.solving import Solver
 from forback.engine.tracing import (
     any_lane,
@@ -29,39 +28,44 @@ _ALL_BEGIN = np.ones((1, 1))
 
 
 class Expectations(NamedTuple):
-    log_likelihoods: Floats
     starts: Floats
     """(K,): the expected number of sequences that start in each state."""
     stops: Floats
+    visits: Floats
     moves: Floats
-    """(K, K) expected counts or, if the transitions vary, the (T, K, K) pairwise posteriors."""
+    """The expected count for each entry of the pattern or, if the transitions vary, (T, K, K)."""
     totals: Floats
     """The flat statistics of the emissions."""
 
 
 def expect(
-    problem: Problem, add_statistics: Callable[[Numbers, Numbers, Floats], None], size: int
+    solver: Solver, add_statistics: Callable[[Numbers, Numbers, Floats], None], size: int
 ) -> Expectations:
     """`add_statistics(x, weights, totals)` gets observations and their posteriors, in lanes."""
+    problem, heads = solver.problem, solver.plan.heads
     states, varies = problem.chain.states, problem.chain.transitions.varies
-    solver, pairs = Solver(problem, both_ways=True), PairCounter(problem, varies)
-    begins, split = _ALL_BEGIN, (states + 2) * states
-    if solver.plan.heads is not None:
+    pairs, begins = PairCounter(problem, varies), _ALL_BEGIN
+    if heads is not None or problem.resume is not None:
         begins = np.zeros((len(solver.plan.pieces.firsts), 1))
-        begins[solver.plan.heads] = 1
+        begins[slice(None) if heads is None else heads] = 1
+        begins[0] = problem.resume is None
+    edges, split = 2 * states, 2 * states + len(pairs.pattern)
 
     def job(block: Block, sums: Floats) -> None:
         forward, backward = block.messages(solver.forward), block.messages(solver.backward)
-        counts = sums[:split].reshape(-1, states)
-        pairs.add(block, forward, backward, counts[2:])
+        pairs.add(block, forward, backward, sums[edges:split])
         weights = block.scratch.array((len(block.observed), states), FLOATS)
-        _weigh_states(block.groups, block.evidence, forward, backward, begins, weights, counts)
+        ends = sums[:edges].reshape(2, states)
+        _weigh_states(block.groups, block.evidence, forward, backward, begins, weights, ends)
         add_statistics(block.observed, weights, sums[split:])
 
-    sums, log_likelihoods = solver.add_up(job, split + size)
-    counts = sums[:split].reshape(-1, states)
-    moves = pairs.by_step if varies else counts[2:]
-    return Expectations(log_likelihoods, counts[0], counts[1], moves, sums[split:])
+    sums = solver.add_up(job, split + size)
+    starts, stops, moves = sums[:states], sums[states:edges], sums[edges:split]
+    if varies:
+        moves, leaving = pairs.by_step, pairs.by_step.sum(axis=(0, 2))
+    else:
+        leaving = np.bincount(pairs.pattern.sources, moves, states)
+    return Expectations(starts, stops, leaving + stops, moves, sums[split:])
 
 
 @kernel

@@ -3,7 +3,7 @@
 Where that is -inf, the sequence's other results mean nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from forback.engine.arithmetic import Floats, Integers, Numbers, Wide
 from forback.engine.blocks import NO_FLOATS, Block
 from forback.engine.lanes import WIDTH
+from forback.engine.legs import Budget, Legs
 from forback.engine.pairs import PairCounter
 from forback.engine.paths import trace_best, trace_random
 from forback.engine.pieces import index_dtype
@@ -31,15 +32,16 @@ from forback.engine.threads import run_all
 
 
 def log_likelihoods(problem: Problem) -> Floats:
-    totals = _by_bounds(_write_beliefs, problem, RAISED_SUM_PRODUCT, True, NO_FLOATS)
-    return Solver(problem).run() if totals is None else totals
+    totals = _by_bounds(_smooth_in_legs, problem, RAISED_SUM_PRODUCT, NO_FLOATS, None, None)
+    if totals is not None:
+        return totals
+    for _, solver in (legs := Legs(problem)):
+        solver.run()
+    return legs.log_likelihoods
 
 
 def _by_bounds(
-    solve: Callable[..., tuple[Floats, list[bool]]],
-    problem: Problem,
-    raised: Arithmetic,
-    *options: Any,
+    solve: Callable[..., Floats | None], problem: Problem, raised: Arithmetic, *options: Any
 ) -> Floats | None:
     """Solve a long one-way chain in raised numbers. None unless every task proves them tight.
 
@@ -48,37 +50,78 @@ def _by_bounds(
     """
     if not (problem.chain.transitions.is_one_way and needs_cutting(problem)):
         return None
-    totals, tight = solve(replace(problem, arithmetic=raised), *options)
-    return totals if all(tight) and np.isfinite(totals).all() else None
+    if problem.resume is not None or problem.future is not None:  # the proof needs every step
+        return None
+    totals = solve(replace(problem, arithmetic=raised), *options)
+    return totals if totals is not None and np.isfinite(totals).all() else None
 
 
 def predict(problem: Problem) -> tuple[Numbers, Floats]:
     """P(state after the last step | all steps) for each sequence, to resume from."""
-    solver = Solver(problem, exits=True)
-    totals = solver.run()
-    return solver.last_exits(), totals
+    exits = np.empty((len(problem.lengths), problem.chain.states), Wide.dtype())
+    for rows, solver in (legs := Legs(problem, exits=True)):
+        solver.run()
+        exits[problem.sequence_at(rows.start) :][: len(solver.problem.lengths)] = (
+            solver.last_exits()
+        )
+    return exits, legs.log_likelihoods
 
 
 def beliefs(problem: Problem, smoothed: bool, dtype: Any = float) -> tuple[NDArray[Any], Floats]:
     """(T, K) smoothed or filtered probabilities."""
-    out = np.empty((len(problem.data), problem.chain.states), dtype)
-    totals = (
-        _by_bounds(_write_beliefs, problem, RAISED_SUM_PRODUCT, True, out) if smoothed else None
-    )
-    return out, _write_beliefs(problem, smoothed, out)[0] if totals is None else totals
+    out = np.empty((len(problem.data) - (problem.future is not None), problem.chain.states), dtype)
+    totals = _by_bounds(_write_all, problem, RAISED_SUM_PRODUCT, True, out) if smoothed else None
+    return out, _write_all(problem, smoothed, out) if totals is None else totals
 
 
-def _write_beliefs(
-    problem: Problem, smoothed: bool, out: NDArray[Any]
-) -> tuple[Floats, list[bool]]:
+def _write_all(problem: Problem, smoothed: bool, out: NDArray[Any]) -> Any:
     solver = Solver(problem, both_ways=smoothed)
+    return solver.log_likelihoods() if write_beliefs(solver, smoothed, out) else None
+
+
+def smooth_into(
+    problem: Problem, out: NDArray[Any], order: Integers | None, budget: Budget
+) -> tuple[None, Floats]:
+    """`beliefs` in bounded memory, into any floats. Row t goes to row order[t], if given."""
+    options, totals = (out, order, budget), None
+    if not budget.inverts:
+        totals = _by_bounds(_smooth_in_legs, problem, RAISED_SUM_PRODUCT, *options)
+    return None, _smooth_in_legs(problem, *options) if totals is None else totals
+
+
+def _smooth_in_legs(
+    problem: Problem, out: NDArray[Any], order: Integers | None, budget: Budget | None
+) -> Any:
+    direct = order is None and out.dtype == float and out.flags.c_contiguous
+    for rows, solver in (legs := Legs(problem, both_ways=True, budget=budget)):
+        probs = np.asarray(out[rows]) if direct else np.empty(out[rows].shape)
+        if not write_beliefs(solver, True, probs):
+            return None
+        if not direct:
+            out[rows if order is None else order[rows]] = probs
+    return legs.log_likelihoods
+
+
+def smoothed_blocks(problem: Problem, budget: Budget) -> Iterator[tuple[int, Floats | None]]:
+    """Each leg's first row and smoothed probabilities, or None if some sequence is impossible."""
+    for rows, solver in Legs(problem, both_ways=True, budget=budget):
+        probs = np.empty((rows.stop - rows.start, problem.chain.states))
+        write_beliefs(solver, True, probs)
+        # If only later steps rule the last sequence out, its two messages have no state in common.
+        possible = np.isfinite(solver.log_likelihoods()).all() and probs[-1].sum() > 0
+        yield rows.start, probs if possible else None
+
+
+def write_beliefs(solver: Solver, smoothed: bool, out: NDArray[Any]) -> bool:
+    """Return whether they are tight, which only raised numbers may fail to be."""
 
     def job(block: Block) -> Any:
         forward = block.messages(solver.forward)
         backward = block.messages(solver.backward) if smoothed else block.no_messages
         return write_probs(block.groups, block.evidence, forward, backward, out, block.work)
 
-    return solver.run(job), solver.results
+    solver.run(job)
+    return all(solver.results)
 
 
 def log_messages(problem: Problem, backward: bool) -> tuple[tuple[Floats, Floats], Floats]:
@@ -94,12 +137,15 @@ def log_messages(problem: Problem, backward: bool) -> tuple[tuple[Floats, Floats
 
 def first_impossible_step(problem: Problem, sequence: int) -> int | None:
     """None if every step is possible, which leaves only the end to rule the sequence out."""
-    chosen = slice(sequence, sequence + 1)
-    firsts, lengths = problem.firsts[chosen], problem.lengths[chosen]
-    alone = replace(problem, firsts=firsts, lengths=lengths, open_ended=True)
-    scales, _ = _sweep_in_logs(alone, False, NO_FLOATS)
-    impossible = np.isneginf(scales[firsts[0] :][: lengths[0]])
-    return int(impossible.argmax()) if impossible.any() else None
+    first, stop = problem.bounds_at(problem.firsts[sequence])
+    for rows, solver in Legs(replace(problem, open_ended=True), exits=True):
+        solver.run()
+        place = sequence - problem.sequence_at(rows.start)
+        if rows.stop > first and rows.start < stop and solver.log_likelihoods()[place] == -np.inf:
+            scales, _ = _sweep_in_logs(solver.problem, False, NO_FLOATS)
+            skipped = max(first - rows.start, 0)
+            return int(np.isneginf(scales[skipped:]).argmax()) + skipped + rows.start - first
+    return None
 
 
 def _sweep_in_logs(problem: Problem, backward: bool, out: Floats) -> tuple[Floats, Floats]:
@@ -113,40 +159,45 @@ def _sweep_in_logs(problem: Problem, backward: bool, out: Floats) -> tuple[Float
         messages = block.messages(solver.backward if backward else solver.forward)
         write_logs(block.groups, block.evidence, block.peaks, messages, not backward, out, scales)
 
-    return scales, solver.run(job)
+    solver.run(job)
+    return scales, solver.log_likelihoods()
 
 
 def pair_probs(problem: Problem, per_step: bool) -> tuple[Floats, Floats]:
-    """The (T, K, K) pairwise posteriors, zero where a sequence ends, or their sum."""
-    states = problem.chain.states
+    """(T, K, K) pairwise posteriors, zero where a sequence ends, or their sums by the pattern."""
     solver, pairs = Solver(problem, both_ways=True), PairCounter(problem, per_step)
 
     def job(block: Block, counts: Floats) -> None:
-        forward, backward = block.messages(solver.forward), block.messages(solver.backward)
-        pairs.add(block, forward, backward, counts.reshape(states, states))
+        pairs.add(block, block.messages(solver.forward), block.messages(solver.backward), counts)
 
-    counts, totals = solver.add_up(job, states * states)
-    return pairs.by_step if per_step else counts.reshape(states, states), totals
+    counts = solver.add_up(job, len(pairs.pattern))
+    return pairs.by_step if per_step else counts, solver.log_likelihoods()
 
 
 def best_path(problem: Problem) -> tuple[Integers, Floats]:
     """The Viterbi path. Its log-probabilities take the place of the log-likelihoods."""
-    path = np.empty((len(problem.data), 1), np.int64)
-    totals = _by_bounds(_write_path, problem, RAISED_MAX_PRODUCT, path)
+    path = np.empty((len(problem.data) - (problem.future is not None), 1), np.int64)
+    totals = _by_bounds(_trace_in_legs, problem, RAISED_MAX_PRODUCT, path)
     if totals is None:
-        totals, _ = _write_path(replace(problem, arithmetic=MAX_PRODUCT), path)
+        totals = _trace_in_legs(replace(problem, arithmetic=MAX_PRODUCT), path)
     return path[:, 0], totals
 
 
-def _write_path(problem: Problem, path: Integers) -> tuple[Floats, list[bool]]:
-    solver = Solver(problem, traces=True)
+def _trace_in_legs(problem: Problem, path: Integers) -> Any:
+    legs = Legs(problem, traces=True)
+    tight = all(_write_path(solver, path[rows]) for rows, solver in legs)
+    return legs.log_likelihoods if tight else None
+
+
+def _write_path(solver: Solver, path: Integers) -> bool:
     seams = solver.backward.entries, solver.backward.exits
 
     def job(block: Block) -> Any:
         forward, arrivals = block.messages(solver.forward), block.arrivals()
         return trace_best(block.groups, block.evidence, forward, arrivals, *seams, path, block.work)
 
-    return solver.run(job), solver.results
+    solver.run(job)
+    return all(solver.results)
 
 
 def random_paths(problem: Problem, count: int, rng: np.random.Generator) -> tuple[Integers, Floats]:
@@ -154,7 +205,7 @@ def random_paths(problem: Problem, count: int, rng: np.random.Generator) -> tupl
     filtered, totals = beliefs(problem, smoothed=False, dtype=Wide.dtype())
     uniforms = rng.random((count, len(problem.data)))
     paths = uniforms.view(np.int64)
-    arrivals = problem.chain.transitions.table(Wide)
+    arrivals = problem.chain.transitions.arrivals(Wide)
     width = 1 if count <= 2 else WIDTH
     draws = np.arange(count + -count % width)
     draws[count:] = -1

@@ -259,7 +259,7 @@ class Cell:
 
 @dataclass
 class Table:
-    """A two-dimensional array. If its cells are single lanes, each lane can visit its own row."""
+    """A two-dimensional array. Each lane can visit its own cell."""
 
     corner: Cell
     strides: Sequence[Lanes]
@@ -269,7 +269,10 @@ class Table:
 
     def take(self, rows: Lanes, columns: Lanes) -> Any:
         lanes = range(max(rows.width, columns.width))
-        loaded = [self.cell(rows.pick([i]), columns.pick([i])).load().split() for i in lanes]
+        cells = [self.cell(rows.pick([i]), columns.pick([i])).load() for i in lanes]
+        if len(cells) == 1:
+            return cells[0]
+        loaded = [cell.pick([i]).split() for i, cell in enumerate(cells)]
         return self.corner.kind.join([_pack(part) for part in zip(*loaded, strict=True)])
 
     def put(self, rows: Lanes, column: Lanes, packet: Packet) -> None:

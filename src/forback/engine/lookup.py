@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from forback.engine.arithmetic import Floats, Number, Numbers
+from forback.engine.arithmetic import Floats, Integers, Number, Numbers
 from forback.engine.compiling import inlined, kernel
 from forback.engine.evidence import weigh
 from forback.engine.lanes import Lanes
@@ -14,6 +15,7 @@ from forback.engine.tracing import (
     is_whole,
     run_length,
     spread,
+    store,
     store_down,
     store_run,
     take,
@@ -29,6 +31,16 @@ class Lookup:
         """A row for each code, then one for a missing and one for an unknown code."""
         self.logs[:codes], self.logs[-1] = logs_by_code, np.inf
         self._weighed: dict[type[Number], tuple[Numbers, Floats, bool]] = {}
+
+    def __call__(self, x: Numbers, out: Numbers) -> None:
+        """Score the (n, 1) codes `x`."""
+        _score(x, self.logs, out)
+
+    def rows(self, codes: NDArray[Any]) -> Integers:
+        """The row of `logs` for each code."""
+        rows = np.empty(len(codes), np.int64)
+        _find_rows(codes.astype(float), len(self.logs), rows)
+        return rows
 
     def weigh(
         self, x: Numbers, number: type[Number], evidence: Numbers, peaks: Numbers
@@ -47,6 +59,20 @@ def rows_for(code: Any, rows: int) -> Any:
     """The row for each code, in a table whose last two are for missing and unknown codes."""
     known = is_whole(code) & (code >= 0) & (code < rows - 2)
     return to_index(where(known, code, where(is_nan(code), rows - 2.0, rows - 1.0)))
+
+
+@kernel
+def _find_rows(codes: Floats, rows: int, out: Integers) -> None:
+    for t in range(len(codes)):
+        out[t] = rows_for(codes[t], rows)
+
+
+@kernel
+def _score(x: Numbers, logs_by_code: Floats, out: Numbers) -> None:
+    for t in range(len(x)):
+        rows = rows_for(x[t, 0], len(logs_by_code))
+        for k in range(out.shape[1]):
+            store(out[t, k], take(logs_by_code, rows, k))
 
 
 @kernel

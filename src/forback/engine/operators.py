@@ -1,7 +1,6 @@
 """Transition operators: push a vector through one step of the chain, in any arithmetic."""
 
-from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import reduce
 from operator import add
 from typing import Any, NamedTuple, Protocol
 
@@ -9,16 +8,23 @@ import numpy as np
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from forback.engine.arithmetic import FAINT, Floats, Number, Numbers, Wide, zero
-from forback.engine.compiling import INLINED, compiled_methods
+from forback.engine.arithmetic import Integers, Number, Numbers, zero
+from forback.engine.compiling import INLINED, compiled_methods, inlined
 from forback.engine.lanes import REGISTER, WIDTH, Lanes, Table
-from forback.engine.memory import aligned_empty
-from forback.engine.tracing import clip, load_run, run_length, store_run, take, traced
+from forback.engine.tracing import (
+    any_lane,
+    clip,
+    lane_max,
+    load_run,
+    run_length,
+    store_run,
+    take,
+    traced,
+    where,
+)
 
 MOST_PADDING = 4 * REGISTER
 """A push or a sweep may touch this many elements past the last state."""
-
-_MOST_SMALL = 8  # each size is compiled on its own
 
 
 @compiled_methods
@@ -26,7 +32,8 @@ class Operator(Protocol):
     def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
         """out[j] = sum over i of vector[i] * weight[i, j], for the move that leaves `rows`.
 
-        Past the last state, `vector` must hold zeros and `out` may be given them.
+        For a run before the first state and after the last, `vector` must hold zeros. Past the
+        last state, `out` may be given them.
         """
 
     def __getitem__(self, field: int, /) -> Any: ...
@@ -58,19 +65,19 @@ class Dense(NamedTuple):
 
 
 class Sparse(NamedTuple):
-    """For each target state, the states that lead to it. If none does, it lists a zero."""
+    """For each state, or each run of them, the moves that lead to it. See `Pattern.runs`."""
 
     bounds: NDArray[np.uintp]
-    sources: NDArray[np.uintp]
+    sources: Integers
     weights: Numbers
 
     def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
         for j in range(len(self.bounds) - 1):
             first = self.bounds[j]
-            total = vector[self.sources[first]] * self.weights[first]
+            total = _stretch(vector, self.sources[first], self.weights[first])
             for entry in range(first + np.uintp(1), self.bounds[j + 1]):
-                total += vector[self.sources[entry]] * self.weights[entry]
-            out[j] = total
+                total += _stretch(vector, self.sources[entry], self.weights[entry])
+            store_run(out[j * run_length(total, out[0])], total)
 
 
 class PerStep(NamedTuple):
@@ -127,6 +134,14 @@ _full_width = traced(lambda number: number.repeated(WIDTH))
 
 
 @traced
+def _stretch(vector: Table, first: Lanes, weights: Number) -> Number:
+    """The states from `first` on, which may lie before the array, each times its weight."""
+    cell = vector.corner.moved(first * vector.strides[0])
+    product: Number = cell.load_run(_times_each(weights, cell.load())) * weights
+    return product
+
+
+@traced
 def _product(panels: Table, panel: Lanes, first: Lanes, run: Number, cell: Number) -> Number:
     """What a run of states, from the `first` on, sends to the columns of a panel."""
     states = [run.pick(range(i, i + cell.width)) for i in range(0, run.width, cell.width)]
@@ -135,104 +150,56 @@ def _product(panels: Table, panel: Lanes, first: Lanes, run: Number, cell: Numbe
     return reduce(add, (reduce(add, terms[i::chains]) for i in range(min(chains, len(terms)))))
 
 
-class Transitions:
-    """Non-negative weights, (K, K) or one such matrix a step, and the operators that apply them."""
+@compiled_methods
+class Arrivals(Protocol):
+    """The moves into a state, for walking a path backwards. Where it `ends`, every state counts."""
 
-    def __init__(self, weights: Floats) -> None:
-        self.states: int = weights.shape[-1]
-        self.varies = weights.ndim == 3
-        self.matrices = weights.reshape(-1, self.states, self.states)
-        if not len(self.matrices):  # one step uses no matrix, but kernels expect one to exist
-            self.matrices = np.ones((1, self.states, self.states))
-        self._prepared: dict[Any, Any] = {}
+    def source_count(self, state: Any, ends: Any, states: int) -> int:
+        """How many sources to try, for the lane that has the most."""
 
-    @cached_property
-    def has_faint_weight(self) -> bool:
-        return bool(((self.matrices > 0) & (self.matrices < FAINT)).any())
+    def source(self, state: Any, ends: Any, n: int) -> Any: ...
 
-    @cached_property
-    def allowed(self) -> NDArray[np.bool_]:
-        """(K, K): the moves that ever have weight."""
-        return np.asarray(self.matrices.any(axis=0))
+    def move(self, rows: Any, state: Any, n: int) -> Any:
+        """The weight of leaving `rows` from the nth source; zero if there are not so many."""
 
-    @cached_property
-    def is_one_way(self) -> bool:
-        """Whether some state cannot be reached from some other, as in a left-to-right chain."""
-        return not (_reaches_all(self.allowed) and _reaches_all(self.allowed.T))
-
-    @cached_property
-    def lone_cost(self) -> float:
-        """Roughly the nanoseconds that a step of a lone piece takes, with its evidence."""
-        dense = self.states**2 * min(max(self.states / 3000, 1 / 40), 1 / 8)  # it outgrows caches
-        return 10 + 1.3 * self.states + min(dense, int(self.allowed.sum()) / 2)
-
-    @cached_property
-    def lane_cost(self) -> float:
-        """The same for each piece in a full group."""
-        return 1 + 1.2 * self.states + min(self.states**2, 3 * int(self.allowed.sum())) / 50
-
-    def table(self, number: type[Number]) -> Numbers:
-        """The matrices as numbers, one a row. Column j * K + i is the move from i to j."""
-        arrivals = self.matrices.transpose(0, 2, 1)
-        table: Numbers = self._once(
-            number, lambda: number.array(arrivals).reshape(len(arrivals), -1)
-        )
-        return table
-
-    def operator(self, number: type[Number], width: int, backward: bool) -> Operator:
-        """The quickest operator for this arithmetic and number of lanes."""
-        key = number, width, backward
-        operator: Operator = self._prepared.get(key) or self._once(key, lambda: self._build(*key))
-        return operator
-
-    def _once(self, key: Any, build: Callable[[], Any]) -> Any:
-        if key not in self._prepared:
-            self._prepared[key] = build()
-        return self._prepared[key]
-
-    def _build(self, number: type[Number], width: int, backward: bool) -> Operator:
-        states = self.states
-        if self.varies:
-            strides = (states, 1) if backward else (1, states)
-            return PerStep(self.table(number), states, *strides, int(backward))
-        matrix = self.matrices[0].T if backward else self.matrices[0]
-        # Eight registers of sums hide the latency of a multiply-add; a wide sum takes two.
-        columns = min(8 * REGISTER // width, MOST_PADDING) // len(number.parts)
-        if width == 1 and states <= columns // 2:
-            columns = max(columns // 2, min(columns, 2 * _MOST_SMALL))
-        if states <= min(columns, _MOST_SMALL) and (number is not Wide or width == 1):
-            size = states if width > 1 else 1 << (states - 1).bit_length()  # a whole register
-            return Small(_panels(matrix, number, size, size))
-        # Cost of a listed weight, in units of one in a panel.
-        listed_cost = (1.2 if number is Wide else 3) * (REGISTER if width == 1 else 1)
-        if listed_cost * self.allowed.sum() < states * -(-states // columns) * columns:
-            return _sparse(matrix, number)
-        return Dense(_panels(matrix, number, WIDTH // width, columns))
+    def __getitem__(self, field: int, /) -> Any: ...
 
 
-def _reaches_all(allowed: NDArray[np.bool_]) -> bool:
-    reached = newest = np.arange(len(allowed)) == 0
-    while newest.any():
-        newest = allowed[newest].any(axis=0) & ~reached
-        reached = reached | newest
-    return bool(reached.all())
+class AllArrivals(NamedTuple):
+    """The matrices, one a row. Column j * K + i is the move from i to j."""
+
+    table: Numbers
+    states: int
+
+    def source_count(self, state: Any, ends: Any, states: int) -> int:
+        return states
+
+    def source(self, state: Any, ends: Any, n: int) -> Any:
+        return n
+
+    def move(self, rows: Any, state: Any, n: int) -> Any:
+        return take(self.table, clip(rows, len(self.table)), state * self.states + n)
 
 
-def _panels(matrix: Floats, number: type[Number], rows: int, columns: int) -> Numbers:
-    states = len(matrix)
-    padded = np.zeros((states + -states % rows, states + -states % columns))
-    padded[:states, :states] = matrix
-    weights = padded.reshape(len(padded), -1, columns).transpose(1, 0, 2)
-    panels = aligned_empty(weights.shape[:2], number.dtype(columns))
-    for name, part in zip(number.parts, number.parts_of(weights), strict=True):
-        panels[name] = part
-    return panels
+class ListedArrivals(NamedTuple):
+    """Each array is one row. The last source and weight stand for no move."""
+
+    bounds: Integers
+    sources: Integers
+    weights: Numbers
+
+    def source_count(self, state: Any, ends: Any, states: int) -> int:
+        counts = take(self.bounds, 0, state + 1) - take(self.bounds, 0, state)
+        return states if any_lane(ends) else lane_max(counts)
+
+    def source(self, state: Any, ends: Any, n: int) -> Any:
+        return where(ends, n, take(self.sources, 0, _place(self, state, n)))
+
+    def move(self, rows: Any, state: Any, n: int) -> Any:
+        return take(self.weights, 0, _place(self, state, n))
 
 
-def _sparse(matrix: Floats, number: type[Number]) -> Sparse:
-    listed = matrix.T > 0
-    listed[:, 0] |= ~listed.any(axis=1)
-    targets, sources = np.nonzero(listed)
-    bounds = np.searchsorted(targets, np.arange(len(matrix) + 1))
-    weights = number.array(matrix[sources, targets])
-    return Sparse(bounds.astype(np.uintp), sources.astype(np.uintp), weights)
+@inlined
+def _place(arrivals: ListedArrivals, state: Any, n: int) -> Any:
+    place = take(arrivals.bounds, 0, state) + n
+    return where(place < take(arrivals.bounds, 0, state + 1), place, arrivals.sources.shape[1] - 1)

@@ -1,10 +1,8 @@
 """Pairwise posteriors: P(state t = i, state t + 1 = j | all steps) = before[i] A[i, j] after[j]."""
 
-import functools
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from forback.engine.arithmetic import Floats, Integers, Numbers, probability, reciprocal, zero
 from forback.engine.blocks import Block
@@ -14,25 +12,30 @@ from forback.engine.problem import Problem
 from forback.engine.tracing import clip, lane_sum, minimum, put, take, where
 
 _STRIP = 65  # steps whose factors are summed at a time; odd, so rows do not collide in cache
+_MOST_IN_STRIP = 1 << 15
 
 
 class PairCounter:
-    """Adds up blocks' pairwise posteriors or, if asked, keeps them `by_step`."""
+    """Adds up blocks' pairwise posteriors by the entries of the transitions' pattern.
+
+    If asked, it keeps them `by_step` instead.
+    """
 
     def __init__(self, problem: Problem, per_step: bool) -> None:
-        states, transitions = problem.chain.states, problem.chain.transitions
+        states, self._transitions = problem.chain.states, problem.chain.transitions
+        self.pattern = pattern = self._transitions.pattern
         self.by_step = np.zeros((len(problem.data) if per_step else 0, states, states))
-        if per_step or transitions.varies:
+        if per_step or self._transitions.varies:
             self._add, self._strip = _write_pairs, 1
-            self._argument: Any = self.by_step.reshape(-1, states * states)
+            self._more: Any = pattern.sources, pattern.targets, self.by_step.reshape(-1, states**2)
         else:
-            self._add, self._strip = _count_pairs, _STRIP
-            self._argument = _tiles(transitions.allowed.tobytes(), states)
+            self._add, self._more = _count_pairs, (pattern.tiles,)
+            self._strip = min(max(_MOST_IN_STRIP // states, 8) | 1, _STRIP)
 
     def add(self, block: Block, forward: Numbers, backward: Numbers, counts: Floats) -> None:
         factors = block.scratch.array((2, block.states, self._strip), block.dtype)
         messages = block.groups, block.evidence, forward, backward
-        self._add(*messages, block.arrivals(), factors, counts, self._argument)
+        self._add(*messages, self._transitions.listed(block.number), factors, counts, *self._more)
 
 
 @inlined
@@ -64,9 +67,11 @@ def _write_pairs(
     evidence: Numbers,
     forward: Numbers,
     backward: Numbers,
-    arrivals: Numbers,
+    weights: Numbers,
     factors: Numbers,
     counts: Floats,
+    sources: Integers,
+    targets: Integers,
     out: Floats,
 ) -> None:
     """Write each step's flattened pairs to `out`, or if that is empty add them to `counts`."""
@@ -75,26 +80,14 @@ def _write_pairs(
         for step in range(1, group.steps):
             live, rows = group.span > step, group.first + (step - 1)
             _write_factors(evidence, forward, backward, group.at + step, live, factors, 0)
-            matrices, rows = clip(rows, len(arrivals)), where(live, rows, -1)
-            for i in range(states):
-                for j in range(states):
-                    move = take(arrivals, matrices, j * states + i)
-                    pair = probability(factors[0, i, 0] * move * factors[1, j, 0])
-                    if len(out):
-                        put(out, rows, i * states + j, pair)
-                    else:
-                        counts[i, j] += lane_sum(pair)
-
-
-@functools.lru_cache(4)  # training asks again at every step
-def _tiles(moves: bytes, states: int) -> Integers:
-    """The corners of the 2 x 2 tiles that hold an allowed move."""
-    allowed = np.frombuffer(moves, bool).reshape(states, states)
-    return 2 * np.ascontiguousarray(np.argwhere(_either(_either(allowed).T).T))
-
-
-def _either(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    return np.logical_or.reduceat(mask, np.arange(0, len(mask), 2))
+            matrices, rows = clip(rows, len(weights)), where(live, rows, -1)
+            for entry in range(len(sources)):
+                i, j, move = sources[entry], targets[entry], take(weights, matrices, entry)
+                pair = probability(factors[0, i, 0] * move * factors[1, j, 0])
+                if len(out):
+                    put(out, rows, i * states + j, pair)
+                else:
+                    counts[entry] += lane_sum(pair)
 
 
 @kernel
@@ -103,7 +96,7 @@ def _count_pairs(
     evidence: Numbers,
     forward: Numbers,
     backward: Numbers,
-    arrivals: Numbers,
+    weights: Numbers,
     factors: Numbers,
     counts: Floats,
     tiles: Integers,
@@ -113,25 +106,24 @@ def _count_pairs(
     for group in groups:
         for step in range(1, group.steps):
             if filled == factors.shape[2]:
-                _add_strip(factors, filled, arrivals, tiles, counts)
+                _add_strip(factors, filled, weights, tiles, counts)
                 filled = 0
             live = group.span > step
             _write_factors(evidence, forward, backward, group.at + step, live, factors, filled)
             filled += 1
-    _add_strip(factors, filled, arrivals, tiles, counts)
+    _add_strip(factors, filled, weights, tiles, counts)
 
 
 @inlined
 def _add_strip(
-    factors: Numbers, steps: int, arrivals: Numbers, tiles: Integers, counts: Floats
+    factors: Numbers, steps: int, weights: Numbers, tiles: Integers, counts: Floats
 ) -> None:
-    states = len(counts)
     for tile in range(len(tiles)):
         top, left = tiles[tile, 0], tiles[tile, 1]
         for corner, total in enumerate(tile_product(factors[0], factors[1], top, left, steps)):
-            i, j = top + corner // 2, left + corner % 2
-            if i < states and j < states:
-                counts[i, j] += lane_sum(probability(total * arrivals[0, j * states + i]))
+            entry = tiles[tile, 2 + corner]
+            if entry >= 0:
+                counts[entry] += lane_sum(probability(total * weights[0, entry]))
 
 
 @inlined

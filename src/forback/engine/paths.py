@@ -14,6 +14,7 @@ from forback.engine.arithmetic import (
     zero,
 )
 from forback.engine.compiling import kernel
+from forback.engine.operators import Arrivals
 from forback.engine.pieces import Groups
 from forback.engine.tracing import any_lane, clip, maximum, put, spread, take, where
 
@@ -23,7 +24,7 @@ def trace_best(
     groups: Groups,
     evidence: Numbers,
     forward: Numbers,
-    arrivals: Numbers,
+    arrivals: Arrivals,
     entries: Numbers,
     exits: Numbers,
     path: Integers,
@@ -46,13 +47,15 @@ def trace_best(
         state = last_state = spread(0, future[0])
         for step in range(group.steps - 1, -1, -1):
             t, rows, is_last = group.at + step, group.first + step, group.span == step + 1
-            matrices, column = clip(rows, len(arrivals)), state * states
             best, raised = spread(-math.inf, future[0]), spread(False, future[0])
-            for k in range(states):
-                onward = where(is_last, future[k], take(arrivals, matrices, column + k))
-                score = log(forward[t, k] * evidence[t, k] * onward)
+            following = state
+            for n in range(arrivals.source_count(following, is_last, states)):
+                k = arrivals.source(following, is_last, n)
+                prior = take(forward, t, k)
+                onward = where(is_last, future[n], arrivals.move(rows, following, n))
+                score = log(prior * take(evidence, t, k) * onward)
                 state = where(score > best, k, state)
-                raised = where(score > best, inflated(forward[t, k]), raised)
+                raised = where(score > best, inflated(prior), raised)
                 best = maximum(score, best)
             loose |= raised & (group.span > step)
             last_state = where(is_last, state, last_state)
@@ -69,7 +72,7 @@ def trace_best(
 @kernel
 def trace_random(
     filtered: Numbers,
-    arrivals: Numbers,
+    arrivals: Arrivals,
     firsts: Integers,
     lengths: Integers,
     chosen: Numbers,
@@ -84,14 +87,15 @@ def trace_random(
             last = firsts[sequence] + lengths[sequence] - 1
             state = spread(0, weights[0])
             for t in range(last, firsts[sequence] - 1, -1):
-                total = zero(weights[0])
-                for k in range(states):
-                    move = take(arrivals, clip(t, len(arrivals)), state * states + k)
-                    weights[k] = filtered[t, k] * (one(move) if t == last else move)
-                    total += weights[k]
+                total, following, ends = zero(weights[0]), state, t == last
+                count = arrivals.source_count(following, ends, states)
+                for n in range(count):
+                    move, k = arrivals.move(t, following, n), arrivals.source(following, ends, n)
+                    weights[n] = take(filtered, t, k) * (one(move) if ends else move)
+                    total += weights[n]
                 scale, remaining = reciprocal(total), take(uniforms, clip(draws, len(paths)), t)
-                for k in range(states):
-                    share = probability(weights[k] * scale)
+                for n in range(count):
+                    share, k = probability(weights[n] * scale), arrivals.source(following, ends, n)
                     state = where((remaining >= 0) & (share > 0), k, state)
                     remaining = remaining - share
                 put(paths, draws, t, state)

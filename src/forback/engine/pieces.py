@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from forback.engine.arithmetic import Integers
 from forback.engine.compiling import kernel
 from forback.engine.lanes import WIDTH, Lanes
-from forback.engine.operators import Transitions
+from forback.engine.problem import Problem
 
 CACHED_VALUES = 1 << 16
 """State-steps in a task that its few scratch arrays can keep in cache."""
@@ -62,16 +62,14 @@ def pieces_in(tasks: list[Task]) -> Integers:
     return pieces[pieces >= 0]
 
 
-def make_tasks(
-    pieces: Pieces, transitions: Transitions, only: Integers | None = None
-) -> list[Task]:
+def make_tasks(pieces: Pieces, problem: Problem, only: Integers | None = None) -> list[Task]:
     """Tasks for all the pieces or `only` some, longest first and the same for any thread count."""
     if len(pieces.lengths if only is None else only) == 1:
         piece = 0 if only is None else only.item()
         firsts, lengths, continued = pieces
-        return [_lone_task(piece, firsts.item(piece), lengths.item(piece), continued.item(piece))]
+        return [lone_task(piece, firsts.item(piece), lengths.item(piece), continued.item(piece))]
     order = np.arange(len(pieces.lengths)) if only is None else only
-    lengths = pieces.lengths[order]
+    lengths, transitions = pieces.lengths[order], problem.chain.transitions
     longest, total = int(lengths.max()), int(lengths.sum())
     # NumPy sorts 16-bit keys by radix, several times faster.
     keys = (longest - lengths).astype(np.uint16 if longest < 1 << 16 else np.int64)
@@ -89,13 +87,14 @@ def make_tasks(
     for part, width in (order[:alone], 1), (order[alone:], WIDTH):
         if len(part):
             cost = transitions.lone_cost if width == 1 else transitions.lane_cost
-            rows = min(CACHED_VALUES / transitions.states, max(total / 8, _SMALLEST_TASK / cost))
+            most = min(CACHED_VALUES, problem.room / 4) / transitions.states
+            rows = min(most, max(total / 8, _SMALLEST_TASK / cost))
             tasks += _deal(pieces, part, width, int(rows / width))
     return tasks
 
 
 @functools.lru_cache(1024)  # short sequences come in loops, and this would be a tenth of a call
-def _lone_task(piece: int, first: int, length: int, continued: bool) -> Task:
+def lone_task(piece: int, first: int, length: int, continued: bool) -> Task:
     pieces = Pieces(np.array([first]), np.array([length]), np.array([continued]))
     (task,) = _deal(pieces, np.zeros(1, np.int64), 1, 0)
     task.groups["piece"] = piece

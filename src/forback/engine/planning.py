@@ -6,17 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from forback.engine.arithmetic import Integers, MaxPlus, Numbers, distance
-from forback.engine.blocks import NO_FLOATS, Flow, run_blocks
+from forback.engine.blocks import carry_each
 from forback.engine.compiling import inlined, kernel
 from forback.engine.lanes import WIDTH
-from forback.engine.pieces import CACHED_VALUES, Pieces, make_tasks
+from forback.engine.pieces import CACHED_VALUES, Pieces
 from forback.engine.problem import Problem
 from forback.engine.tracing import maximum
 
 SEAM_TOLERANCE = 1e-13
 """Messages this close in every state count as equal. No later step can widen the gap."""
 
-_MOST_VALUES = 1 << 22  # state-steps in one group; it bounds the scratch memory of a thread
 _FEWEST_PIECES = 2 * WIDTH  # a constant, as results must not depend on the number of threads
 _SHORTEST_PIECE = 8
 _WORTH_CUTTING = 200_000  # nanoseconds of sweeping that repay the planning
@@ -39,10 +38,11 @@ class Plan(NamedTuple):
 def needs_cutting(problem: Problem) -> bool:
     lengths, states = problem.lengths, problem.chain.states
     longest = lengths.item() if len(lengths) == 1 else int(lengths.max())
-    if longest * problem.chain.transitions.lone_cost < _WORTH_CUTTING or longest < 64:
+    quick = longest * problem.chain.transitions.lone_cost < _WORTH_CUTTING
+    if longest < 64 or (quick and WIDTH * longest * states <= problem.room):
         return False
     lanes_are_full = longest <= 1.25 * int(lengths.sum()) / _FEWEST_PIECES
-    most = min(max(4 * _rows_of(CACHED_VALUES, states), 2048), _rows_of(_MOST_VALUES, states))
+    most = min(max(4 * _rows_of(CACHED_VALUES, states), 2048), _rows_of(problem.room, states))
     return not (lanes_are_full and longest <= most)
 
 
@@ -54,13 +54,16 @@ def _rows_of(values: int, states: int) -> int:
 def make_plan(problem: Problem, directions: int) -> Plan:
     """A plan for sweeping in one direction or in two."""
     lengths, chain = problem.lengths, problem.chain
-    uncut = _ONE_UNCUT if len(lengths) == 1 else np.zeros(len(lengths), bool)
-    whole = Plan(Pieces(problem.firsts, lengths, uncut))
+    continued = _ONE_UNCUT
+    if len(lengths) > 1 or problem.future is not None:
+        continued = np.zeros(len(lengths), bool)
+        continued[-1] = problem.future is not None
+    whole = Plan(Pieces(problem.firsts, lengths, continued))
     if not needs_cutting(problem):
         return whole
 
     longest, total = int(lengths.max()), int(lengths.sum())
-    cached, roomy = _rows_of(CACHED_VALUES, chain.states), _rows_of(_MOST_VALUES, chain.states)
+    cached, roomy = _rows_of(CACHED_VALUES, chain.states), _rows_of(problem.room, chain.states)
     lone_cost, lane_cost = chain.transitions.lone_cost, chain.transitions.lane_cost
     transfers = chain.states**2 * directions * total / longest <= _MOST_TRANSFER_WORK
     first_try = max(min(cached, longest // _FEWEST_PIECES) // 32, 6)
@@ -91,6 +94,7 @@ def cut(problem: Problem, most: int) -> tuple[Pieces, Integers | None]:
     size, extra = (part[sequence] for part in np.divmod(problem.lengths, counts))
     firsts = problem.firsts[sequence] + place * size + np.minimum(place, extra)
     pieces = Pieces(firsts, size + (place < extra), place + 1 < counts[sequence])
+    pieces.continued[-1] = problem.future is not None
     return pieces, heads if len(sequence) > len(counts) else None
 
 
@@ -105,16 +109,11 @@ def _time_to_forget(problem: Problem, steps: int, patience: float) -> int | None
     guesses = np.ones((WIDTH, states))
     # Multiples of the golden ratio set any two states far apart, in a different way at each site.
     guesses[sites:] = 1e-20 ** (0.618034 * np.add.outer(np.arange(sites), np.arange(states)) % 1)
-    exits = np.empty((WIDTH, states + 1), problem.exact.dtype())
-    flow = Flow(False, problem.exact.array(guesses), exits, NO_FLOATS)
-    done = 0
+    messages, done = problem.exact.array(guesses), 0
     while done < patience:
-        pieces = Pieces(np.tile(places + done, 2), np.full(WIDTH, steps), np.ones(WIDTH, bool))
-        tasks = make_tasks(pieces, problem.chain.transitions)
-        run_blocks(problem, tasks, lambda block: block.carry(flow))
-        flow.entries[:] = exits[:, :states]
+        messages = carry_each(problem, np.tile(places + done, 2), steps, False, messages)
         done += steps
-        gap = _widest_gap(flow.entries[:sites], flow.entries[sites:])
+        gap = widest_gap(messages[:sites], messages[sites:])
         if gap < 1e-3:
             needed = done * math.log(SEAM_TOLERANCE) / math.log(max(gap, SEAM_TOLERANCE))
             # Sums forget at a steady rate. Best paths merge at a moment that varies widely.
@@ -133,7 +132,7 @@ def gap_between(message: Numbers, other: Numbers) -> float:
 
 
 @kernel
-def _widest_gap(messages: Numbers, others: Numbers) -> float:
+def widest_gap(messages: Numbers, others: Numbers) -> float:
     gap = 0.0
     for row in range(len(messages)):
         gap = maximum(gap_between(messages[row], others[row]), gap)

@@ -1,12 +1,12 @@
 """What the engine is asked about: a chain, and sequences of evidence."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from forback.engine.arithmetic import (
     FAINT,
@@ -20,8 +20,9 @@ from forback.engine.arithmetic import (
     Scaled,
     Wide,
 )
-from forback.engine.lookup import Lookup
-from forback.engine.operators import Transitions
+from forback.engine.lanes import Lanes
+from forback.engine.rows import Array, in_lanes
+from forback.engine.transitions import Transitions
 
 Arithmetic = tuple[type[Number], ...]
 """The kinds of number to try in turn. The last cannot fail, and carries messages across seams.
@@ -57,20 +58,39 @@ class Weights:
 class Chain:
     """The weights of starting, moving and stopping. They need not be normalised."""
 
-    def __init__(self, start: Floats, transitions: Floats, end: Floats | None = None) -> None:
+    def __init__(
+        self, start: Floats, moves: Array | Transitions, end: Floats | None = None
+    ) -> None:
         self.states = len(start)
         self.start = Weights(start)
-        self.transitions = Transitions(transitions)
+        self.transitions = moves if isinstance(moves, Transitions) else Transitions(moves)
         self.end = None if end is None else Weights(end)
-        self.flat = Weights(np.ones(self.states))
+        self.flat = _flat(self.states)
+
+    def with_moves(self, moves: Array | Transitions) -> "Chain":
+        other = copy(self)
+        other.transitions = moves if isinstance(moves, Transitions) else Transitions(moves)
+        return other
+
+    def part(self, first: int, stop: int) -> "Chain":
+        """The chain for some of the rows."""
+        return self.with_moves(self.transitions.part(first, stop))
+
+
+@lru_cache(16)
+def _flat(states: int) -> Weights:
+    return Weights(np.ones(states))
 
 
 @dataclass(slots=True)
 class Problem:
     chain: Chain
-    data: NDArray[Any]
-    """(T, D) observations, or (T, K) log-likelihoods if there is no `score`."""
-    score: Callable[[Numbers, Numbers], None] | Lookup | None
+    data: Any
+    """(T, D) observations, or (T, K) log-likelihoods if there is no `score`.
+
+    Only a problem that is solved in legs may have `Rows` here.
+    """
+    score: Callable[[Numbers, Numbers], None] | None
     """Writes the (n, K) log-likelihoods of (n, D) observations, in lanes, into the second."""
     firsts: Integers
     """The first row of each sequence."""
@@ -79,12 +99,73 @@ class Problem:
     open_ended: bool = False
     """Leave out the chain's end weights, as for sequences that may go on."""
     resume: Numbers | None = None
-    """(sequences, K): a start for each sequence, in place of the chain's."""
+    """(n, K): the forward messages that enter the first n sequences, which began earlier."""
+    future: Numbers | None = None
+    """(1, K): if the last sequence goes on, `data` has one more row, with this backward message."""
+    room: int = 1 << 22
+    """The most state-steps in a group of pieces. It bounds the scratch memory of a thread."""
+    threads: int | None = None
 
     @property
     def exact(self) -> Any:
         return self.arithmetic[-1]
 
     @property
+    def is_linear(self) -> bool:
+        return self.arithmetic not in (RAISED_SUM_PRODUCT, RAISED_MAX_PRODUCT)
+
+    @property
     def end(self) -> Weights | None:
         return None if self.open_ended else self.chain.end
+
+    @property
+    def rows(self) -> int:
+        return int(self.firsts[-1] + self.lengths[-1])
+
+    def sequence_at(self, row: int) -> int:
+        return int(self.firsts.searchsorted(row, "right")) - 1
+
+    def bounds_at(self, row: int) -> tuple[int, int]:
+        """Where the sequence that holds a row begins and stops."""
+        sequence = self.sequence_at(row)
+        return (first := self.firsts.item(sequence)), first + self.lengths.item(sequence)
+
+    def logs_in_lanes(self, rows: slice) -> Floats:
+        """(n / WIDTH, K, WIDTH): the log-likelihoods of some rows, unchecked and padded."""
+        x = in_lanes(self.data[rows])
+        logs = x if self.score is None else np.empty((len(x), self.chain.states), x.dtype)
+        if self.score is not None:
+            self.score(x, logs)
+        return logs[Lanes.parts[0]]
+
+    @staticmethod
+    def unobserved(chain: Chain, lengths: Integers, **options: Any) -> "Problem":
+        """Sequences whose every step is missing."""
+        nothing = np.broadcast_to(0.0, (lengths.sum(), chain.states))
+        return Problem(chain, nothing, None, lengths.cumsum() - lengths, lengths, **options)
+
+    def part(
+        self, first: int, stop: int, past: Numbers | None = None, future: Numbers | None = None
+    ) -> "Problem":
+        """Some rows, and the messages where they cut a sequence. Those not given are flat."""
+        chosen = slice(self.sequence_at(first), self.sequence_at(stop - 1) + 1)
+        firsts, flat = self.firsts[chosen], self.chain.flat.row(self.exact)
+        stops = firsts + self.lengths[chosen]
+        if firsts[0] < first:
+            past = flat if past is None else past
+        else:
+            past = self.resume if first == 0 else None
+        if stops[-1] > stop:
+            future = flat if future is None else future
+        else:
+            future = self.future if stop == self.rows else None
+        firsts = np.maximum(firsts, first)
+        return replace(
+            self,
+            chain=self.chain.part(first, stop),
+            data=self.data[first : stop + (future is not None)],
+            firsts=firsts - first,
+            lengths=np.minimum(stops, stop) - firsts,
+            resume=past,
+            future=future,
+        )

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from forback.engine.arithmetic import Integers, Numbers, reciprocal, rough_log, tidy, zero
 from forback.engine.blocks import NO_FLOATS, Block, Flow, run_blocks
 from forback.engine.compiling import kernel
-from forback.engine.pieces import Pieces, make_tasks
+from forback.engine.pieces import Pieces
 from forback.engine.planning import SEAM_TOLERANCE, Plan, gap_between
 from forback.engine.problem import Problem
 
@@ -30,28 +30,28 @@ class Seams:
         self.problem, self.plan, self.flow = problem, plan, flow
         self.onward = -1 if flow.backward else 1
         continued = plan.pieces.continued
-        self.fed: Mask = continued if flow.backward else np.roll(continued, 1)
+        self.fed: Mask = np.zeros_like(continued)
         """The pieces whose entry is another piece's exit."""
+        self.fed[slice(-1) if flow.backward else slice(1, None)] = continued[:-1]
 
     def warm_up(self, steps: int) -> None:
         """Guess each entry by sweeping up to `steps` rows towards the seam from a flat message."""
-        problem, (firsts, lengths, _) = self.problem, self.plan.pieces
+        problem, (firsts, lengths, continued) = self.problem, self.plan.pieces
         fed = np.flatnonzero(self.fed)
         seams = firsts[fed] + lengths[fed] if self.flow.backward else firsts[fed]
         sequences = np.searchsorted(problem.firsts, seams, side="right") - 1
         entries = self.flow.entries[fed]
         if self.flow.backward:
             room = (problem.firsts + problem.lengths)[sequences] - seams
-            runs = Pieces(seams, np.minimum(room, steps), room > steps)
+            outermost = np.flatnonzero(~self.fed)[sequences]
+            runs = Pieces(seams, np.minimum(room, steps), (room > steps) | continued[outermost])
         else:
             room = seams - problem.firsts[sequences]
-            spans = np.minimum(room, steps)
+            outermost, spans = np.flatnonzero(~self.fed)[sequences], np.minimum(room, steps)
             runs = Pieces(seams - spans, spans, np.ones(len(fed), bool))
-            heads = np.flatnonzero(~self.fed)[sequences]
-            entries[room <= steps] = self.flow.entries[heads[room <= steps]]
+        entries[room <= steps] = self.flow.entries[outermost[room <= steps]]
         trial = Flow(self.flow.backward, entries, np.empty_like(self.flow.exits[fed]), NO_FLOATS)
-        tasks = make_tasks(runs, problem.chain.transitions)
-        run_blocks(problem, tasks, lambda block: block.carry(trial))
+        run_blocks(problem, runs, lambda block: block.carry(trial))
         self.flow.entries[fed] = trial.exits[:, :-1]
 
     def relay(self) -> None:
@@ -106,8 +106,7 @@ class Seams:
         block.carry(self.flow)
 
     def _run(self, pieces: Integers, job: Callable[[Block], Any]) -> None:
-        tasks = make_tasks(self.plan.pieces, self.problem.chain.transitions, pieces)
-        run_blocks(self.problem, tasks, job)
+        run_blocks(self.problem, self.plan.pieces, job, pieces)
 
     def _fed_by(self, pieces: Integers) -> Integers:
         following: Integers = (pieces + self.onward) % len(self.fed)

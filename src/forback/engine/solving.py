@@ -31,41 +31,53 @@ class Solver:
     def __init__(
         self, problem: Problem, both_ways: bool = False, traces: bool = False, exits: bool = False
     ) -> None:
-        self._both_ways, self._traces = both_ways, traces
         self.problem, chain, exact = problem, problem.chain, problem.arithmetic[-1]
         self.plan = plan = make_plan(problem, directions=1 + both_ways)
-        count, flat = len(plan.pieces.firsts), chain.flat.row(exact)
-        start = chain.start.row(exact) if problem.resume is None else problem.resume
-        if plan.heads is not None:
-            flat = flat.repeat(count, axis=0)
-            start, known = flat.copy(), start
-            start[plan.heads] = known
-        ahead = behind = flat[:0]
+        count, start, stop = len(plan.pieces.firsts), chain.start.row(exact), chain.flat.row(exact)
+        ahead = behind = stop[:0]
         if exits or plan.heads is not None:
-            ahead, behind = np.empty((2, count, chain.states + 1), flat.dtype)
+            ahead, behind = np.empty((2, count, chain.states + 1), stop.dtype)
+        if plan.heads is not None or problem.resume is not None or problem.future is not None:
+            start, stop = self._entries(count)
         self.forward = Flow(False, start, ahead, np.empty((count, 1)))
-        self.backward = Flow(True, flat, behind, NO_FLOATS)
+        self.backward = Flow(True, stop, behind, NO_FLOATS)
+        self._swept = (self.forward, self.backward) if both_ways else (self.forward,)
+        self._traces = traces
         self.results: list[Any] = []
         """What the job returned for each share of the tasks, and then for any traces redone."""
 
-    def run(self, job: Job | None = None) -> Floats:
-        """Run `job`, which sweeps the flows, and return each sequence's log-likelihood.
+    def _entries(self, count: int) -> tuple[Numbers, Numbers]:
+        """Forward and backward entries for so many pieces. Those at seams are flat."""
+        problem, heads = self.problem, self.plan.heads
+        heads = np.arange(count) if heads is None else heads
+        start = problem.chain.flat.row(problem.exact).repeat(count, axis=0)
+        stop = start.copy()
+        start[heads] = problem.chain.start.row(problem.exact)
+        if problem.resume is not None:
+            start[heads[: len(problem.resume)]] = problem.resume
+        if problem.future is not None:
+            stop[-1:] = problem.future
+        return start, stop
 
-        With no job, only the forward flow is swept.
-        """
+    def run(self, job: Job | None = None) -> None:
+        """Run `job`, which sweeps the flows. With no job, only carry the messages."""
         problem, plan = self.problem, self.plan
-        self._job = work = job or (lambda block: block.carry(self.forward))
-        tasks = make_tasks(plan.pieces, problem.chain.transitions)
-        if plan.heads is None and len(tasks) == 1:
+        self._job = work = job or (lambda block: block.carry(*self._swept))
+        if plan.heads is not None and plan.warm_up is None and not (job or plan.transfers):
+            self._prepare_seams()  # the relay is the whole sweep
+        elif len(tasks := make_tasks(plan.pieces, problem)) == 1 and plan.heads is None:
             self.results = [run_block(problem, work, tasks[0])]
-        elif plan.heads is not None and plan.warm_up is None and not (job or plan.transfers):
-            self._prepare_seams()  # the relay is the whole forward sweep
         else:
             self._run_and_mend(lambda share: run_block(problem, work, *share), [[t] for t in tasks])
-        return self._log_likelihoods()
 
-    def add_up(self, job: Callable[[Block, Floats], None], size: int) -> tuple[Floats, Floats]:
-        """Like `run`, for a job that adds to so many sums. Return those first."""
+    def carry(self, backward: bool) -> Numbers:
+        """Sweep in one direction alone, for its `exit`."""
+        self._swept = (self.backward if backward else self.forward,)
+        self.run()
+        return self.exit(backward)
+
+    def add_up(self, job: Callable[[Block, Floats], None], size: int) -> Floats:
+        """Like `run`, for a job that adds to so many sums. Return those."""
 
         def run_share(share: Share) -> Floats:
             sums = np.zeros(size)
@@ -74,12 +86,13 @@ class Solver:
             return sums
 
         # The shares do not depend on the threads, so neither does the order of the additions.
-        tasks = make_tasks(self.plan.pieces, self.problem.chain.transitions)
-        count = min(max(_MOST_SUMS // size, _FEWEST_SHARES), _MOST_SHARES, len(tasks))
+        tasks = make_tasks(self.plan.pieces, self.problem)
+        count = min(max(_MOST_SUMS // max(size, 1), _FEWEST_SHARES), _MOST_SHARES, len(tasks))
         self._run_and_mend(run_share, [tasks[i::count] for i in range(count)])
-        return reduce(add, self.results), self._log_likelihoods()
+        return reduce(add, self.results)
 
-    def _log_likelihoods(self) -> Floats:
+    def log_likelihoods(self) -> Floats:
+        """Each sequence's, once the forward flow has been swept."""
         totals, heads = self.forward.log_likelihoods.ravel(), self.plan.heads
         return totals if heads is None else np.add.reduceat(totals, heads)
 
@@ -87,15 +100,10 @@ class Solver:
         """Find or guess the entries. Return the seams whose entries are only guesses."""
         if (plan := self.plan).heads is None:
             return []
-        forward, backward = (
-            Seams(self.problem, plan, flow) for flow in (self.forward, self.backward)
-        )
-        swept, traced = (
-            [forward, backward] if self._both_ways else [forward],
-            [backward] * self._traces,
-        )
+        swept = [Seams(self.problem, plan, flow) for flow in self._swept]
+        traced = [Seams(self.problem, plan, self.backward)] if self._traces else []
         if plan.warm_up is None:
-            run_all(Seams.transfer if plan.transfers else Seams.relay, swept)
+            run_all(Seams.transfer if plan.transfers else Seams.relay, swept, self.problem.threads)
             return traced
         for seams in swept + traced:
             seams.warm_up(plan.warm_up)
@@ -103,16 +111,27 @@ class Solver:
 
     def _run_and_mend(self, run_share: Callable[[Share], Any], shares: list[Share]) -> None:
         guessed = self._prepare_seams()
-        self.results = run_all(run_share, shares)
+        self.results = run_all(run_share, shares, self.problem.threads)
         for seams in guessed:
             if self._traces and seams.flow.backward:
                 seams.mend(lambda block: self.results.append(self._job(block)))
             elif (changed := seams.mend()).any():
                 stale = [i for i, share in enumerate(shares) if changed[pieces_in(share)].any()]
-                redone = run_all(run_share, [shares[i] for i in stale])
+                redone = run_all(run_share, [shares[i] for i in stale], self.problem.threads)
                 for i, result in zip(stale, redone, strict=True):
                     self.results[i] = result
 
     def last_exits(self) -> Numbers:
         """(sequences, K): the forward message after each sequence's last step."""
-        return self.forward.exits[~self.plan.pieces.continued, :-1].copy()
+        lasts = slice(None) if self.plan.heads is None else np.append(self.plan.heads[1:], 0) - 1
+        return self.forward.exits[lasts, :-1].copy()
+
+    def exit(self, backward: bool) -> Numbers:
+        """(1, K): the `future` for the rows before these, or the `resume` for those after."""
+        if not backward:
+            return self.forward.exits[-1:, :-1].copy()
+        problem, pieces = self.problem, self.plan.pieces
+        ends_at_once = pieces.lengths[0] == 1 and not pieces.continued[0]
+        if ends_at_once and problem.end is not None and not self._traces:
+            return problem.end.row(problem.exact)  # the evidence at a seam leaves the end out
+        return self.backward.exits[:1, :-1].copy()

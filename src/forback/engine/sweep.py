@@ -13,8 +13,10 @@ from forback.engine.arithmetic import (
     reciprocal,
     rough_log,
     tidy,
+    zero,
 )
 from forback.engine.compiling import kernel
+from forback.engine.lanes import WIDTH
 from forback.engine.operators import Operator, state_runs
 from forback.engine.pieces import Groups
 from forback.engine.tracing import (
@@ -61,6 +63,8 @@ def sweep(
     states = evidence.shape[1]
     message, belief, pushed = work[0], work[1], work[2]
     stride, offsets = run_length(blank, message[0]), run_offsets(blank, message[0])
+    for k in range(WIDTH):  # the margins of `belief`
+        message[len(message) - 1 - k] = belief[states + k] = zero(belief[0])
     for k in range(0, stop, stride):  # the last run may reach past the last state
         store_run(message[k], blank)
         store_run(pushed[k], blank)

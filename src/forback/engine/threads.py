@@ -33,7 +33,9 @@ def set_threads(threads: int | None) -> None:
     _limit = threads
 
 
-def run_all(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+def run_all(
+    work: Callable[[Task], Result], tasks: Sequence[Task], threads: int | None = None
+) -> list[Result]:
     """`work(task)` for every task, in their order. The calling thread takes its share."""
     if len(tasks) == 1:
         return [work(tasks[0])]
@@ -53,7 +55,7 @@ def run_all(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Resul
 
     helpers = []
     with contextlib.suppress(RuntimeError):  # no new threads at interpreter exit: work alone
-        for _ in range(min(get_threads(), len(tasks)) - 1):
+        for _ in range(min(get_threads(), len(tasks), threads or len(tasks)) - 1):
             helpers.append(_pool.submit(drain))
     try:
         drain()

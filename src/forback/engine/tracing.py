@@ -181,6 +181,7 @@ any_lane = traced(Lanes.any)
 load_down = traced(Table.load_down)
 store_down = traced(Table.store_down)
 lane_sum = traced(lambda x: x.fold(1))
+lane_max = traced(lambda x: x.fold(1, lanes.maximum))
 
 # A run is several cells' worth of lanes in one packet: neighbouring states, or neighbouring steps.
 run_length = traced(lambda run, cell: run.split()[0].full(run.width // cell.width).pick([0]))

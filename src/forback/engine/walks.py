@@ -11,8 +11,10 @@ def random_walks(chain: Chain, lengths: Integers, rng: np.random.Generator) -> I
     """The states of one walk for each length, end to end."""
     uniforms = rng.random(lengths.sum())
     states: Integers = uniforms.view(np.int64)
-    start, moves = _cumulative(chain.start.values), _cumulative(chain.transitions.matrices)
-    _walk(start, moves, lengths, uniforms, states)
+    pattern, moves = chain.transitions.pattern, chain.transitions.weights.copy()
+    _accumulate(moves, pattern.bounds)
+    start = _cumulative(chain.start.values)
+    _walk(start, moves, pattern.bounds, pattern.targets, lengths, uniforms, states)
     return states
 
 
@@ -24,9 +26,20 @@ def draw(probs: Floats, rows: Integers, rng: np.random.Generator) -> Integers:
 
 
 def _cumulative(probs: Floats) -> Floats:
-    """Ends in exactly 1, so that no uniform draw falls past the last possible outcome."""
-    sums = probs.cumsum(axis=-1)
-    return np.asarray(sums / sums[..., -1:])
+    sums = probs.reshape(-1, probs.shape[-1]).copy()
+    _accumulate(sums, np.array([0, sums.shape[1]]))
+    return sums.reshape(probs.shape)
+
+
+@kernel
+def _accumulate(rows: Floats, bounds: Integers) -> None:
+    """Each span of each row ends in exactly 1, so that no draw falls past its last outcome."""
+    for row in rows:
+        for span in range(len(bounds) - 1):
+            for i in range(bounds[span] + 1, bounds[span + 1]):
+                row[i] += row[i - 1]
+            for i in range(bounds[span], bounds[span + 1]):
+                row[i] /= row[bounds[span + 1] - 1]
 
 
 @inlined
@@ -40,12 +53,21 @@ def _outcome(cumulative: Floats, uniform: float) -> int:
 
 
 @kernel
-def _walk(start: Floats, moves: Floats, lengths: Integers, uniforms: Floats, out: Integers) -> None:
+def _walk(
+    start: Floats,
+    moves: Floats,
+    bounds: Integers,
+    targets: Integers,
+    lengths: Integers,
+    uniforms: Floats,
+    out: Integers,
+) -> None:
     first = 0
     for length in lengths:
         out[first] = state = _outcome(start, uniforms[first])
         for t in range(first + 1, first + length):
-            out[t] = state = _outcome(moves[min(t, len(moves)) - 1, state], uniforms[t])
+            leaving = moves[min(t, len(moves)) - 1, bounds[state] : bounds[state + 1]]
+            out[t] = state = targets[bounds[state] + _outcome(leaving, uniforms[t])]
         first += length
 
 

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from operator import add
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from forback.engine.arithmetic import Floats, Numbers
 from forback.engine.compiling import kernel
 from forback.engine.evidence import InvalidEvidenceError
 from forback.engine.expectations import expect
+from forback.engine.legs import Legs
 from forback.engine.problem import Problem
 from forback.engine.tracing import is_nan, store, where
 from forback.learning.chains import ChainForm
@@ -43,45 +45,50 @@ class Trainer:
     tick: Callable[[], Any] = bool
     """Called after each pass over the data."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"tick": bool}  # a progress bar stays in its own process
+
     def step(self, parameters: Parameters, data: Data) -> Point:
         """Values that break down, as a bold guess may, get the objective -inf."""
+        visits = np.zeros(self.family.n_states)
         try:
-            return self._step(parameters, data)
+            family = self.family.replaced(parameters)
+            pose, job = partial(self.problem, parameters, family), partial(self._sums, family)
+            total, visits, totals, *counts = reduce(_added, data.solve(pose, job, both_ways=True))
+            if (objective := float(total) + self.log_prior(parameters)) > -math.inf:
+                following = family.estimates(totals, self.links)
+                following |= self.form.estimates(parameters, counts, self.links)
+                return Point(parameters, objective, following, visits)
         except (InvalidEvidenceError, np.linalg.LinAlgError):
-            return Point(parameters, -math.inf, parameters, np.zeros(self.family.n_states))
+            pass
+        finally:
+            self.tick()
+        return Point(parameters, -math.inf, parameters, visits)
 
-    def _step(self, parameters: Parameters, data: Data) -> Point:
-        family, objective = self.family.replaced(parameters), self.log_prior(parameters)
+    def _sums(self, family: Family, problem: Problem, data: Data) -> list[Any]:
+        """The log-likelihood, the visits, the family's totals, and then the chain's."""
 
         def add_statistics(x: Numbers, weights: Numbers, totals: Floats) -> None:
             x = x if data.labels is None else take_columns(x, _OBSERVATIONS)
             family.add_statistics(x, weights, totals)
 
-        sums: list[Floats] = []
-        for batch in data.batches:
-            problem = self.problem(parameters, batch, family)
-            found = expect(problem, add_statistics, family.totals_size)
-            objective += found.log_likelihoods.sum()
-            leaving = found.moves.sum(axis=(0, 2) if found.moves.ndim == 3 else 1)
-            parts = [leaving + found.stops, found.totals]
-            parts += self.form.totals(found, problem.chain, batch.covariates)
-            sums = list(map(add, sums, parts)) if sums else parts
-        self.tick()
-        visits, totals, *counts = sums
-        if not objective > -math.inf:
-            return Point(parameters, -math.inf, parameters, visits)
-        following = family.estimates(totals, self.links)
-        following |= self.form.estimates(parameters, counts, self.links)
-        return Point(parameters, float(objective), following, visits)
+        sums: list[Any] = []
+        for rows, solver in (legs := Legs(problem, both_ways=True)):
+            found = expect(solver, add_statistics, family.totals_size)
+            z = None if data.covariates is None else data.covariates[rows.start :]
+            parts = [found.visits, found.totals, *self.form.totals(found, solver.problem.chain, z)]
+            sums = _added(sums, parts) if sums else parts
+        return [legs.log_likelihoods.sum(), *sums]
 
     def objective(self, parameters: Parameters, data: Data) -> float:
         return self.log_likelihood(parameters, data) + self.log_prior(parameters)
 
-    def log_likelihood(self, parameters: Parameters, data: Data) -> float:
+    def log_likelihood(self, parameters: Parameters, data: Data, labels: bool = True) -> float:
         try:
-            family = self.family.replaced(parameters)
-            problems = (self.problem(parameters, batch, family) for batch in data.batches)
-            return sum(float(inference.log_likelihoods(problem).sum()) for problem in problems)
+            pose = partial(
+                self.problem, parameters, self.family.replaced(parameters), labels=labels
+            )
+            return sum(data.solve(pose, _log_likelihood, both_ways=False))
         except (InvalidEvidenceError, np.linalg.LinAlgError):
             return -math.inf
         finally:
@@ -91,18 +98,29 @@ class Trainer:
         priors = (k.log_prior(parameters[name]) for name, k in self.links.items() if k.pseudocount)
         return sum(priors) + self.form.log_prior(parameters, self.links)
 
-    def problem(self, parameters: Parameters, data: Data, family: Family) -> Problem:
+    def problem(
+        self, parameters: Parameters, family: Family, data: Data, labels: bool = True
+    ) -> Problem:
         def score_with_labels(x: Numbers, out: Numbers) -> None:
             family.score(take_columns(x, _OBSERVATIONS), out)
             _rule_out_other_states(x, out)
 
-        score: Any = (family.lookup or family.score) if data.labels is None else score_with_labels
         chain = self.form.chain(parameters, data.covariates)
-        return Problem(chain, data.with_labels, score, data.firsts, data.lengths)
+        if labels and data.labels is not None:
+            return Problem(chain, data.with_labels, score_with_labels, data.firsts, data.lengths)
+        return Problem(chain, data.rows, family.lookup or family.score, data.firsts, data.lengths)
 
     def posteriors(self, parameters: Parameters, data: Data) -> Floats:
-        problem = self.problem(parameters, data, self.family.replaced(parameters))
-        return inference.beliefs(problem, smoothed=True)[0]
+        problem = self.problem(parameters, self.family.replaced(parameters), data)
+        return inference.beliefs(replace(problem, data=problem.data[:]), smoothed=True)[0]
+
+
+def _added(first: list[Any], second: list[Any]) -> list[Any]:
+    return list(map(add, first, second))
+
+
+def _log_likelihood(problem: Problem, _: Data) -> float:
+    return float(inference.log_likelihoods(problem).sum())
 
 
 @kernel

@@ -1,11 +1,12 @@
 """The parameters of the hidden chain, and their maximisation step."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from forback.covariates import LogitTransitions, logit_matrices
+from forback.covariates import LogitTransitions, logit_matrices, matrices_for
 from forback.emissions.family import Links, Parameters
 from forback.engine.arithmetic import Floats, Integers
 from forback.engine.expectations import Expectations
@@ -33,7 +34,7 @@ class ChainForm(ABC):
 
     @abstractmethod
     def totals(self, found: Expectations, chain: Chain, covariates: Any) -> list[Floats]:
-        """What `estimates` needs, in a form that adds up over batches."""
+        """What `estimates` needs, in a form that adds up over legs, from a leg's covariates on."""
 
     @abstractmethod
     def estimates(self, old: Parameters, totals: list[Floats], links: Any) -> Parameters: ...
@@ -71,18 +72,24 @@ class Fixed(ChainForm):
     def _probabilities(self, parameters: Parameters) -> tuple[Floats, Floats, Floats | None]:
         moves, end = parameters["transitions"], parameters.get("end")
         start = _stationary(moves)[0] if self.stationary else parameters["start"]
-        return start, moves if end is None else moves * (1 - end[:, None]), end
+        return start, moves if end is None else moves * (1 - self._by_source(end)), end
+
+    def _by_source(self, values: Floats) -> Floats:
+        return values[:, None]
+
+    def _leaving(self, moves: Floats) -> Floats:
+        return np.asarray(moves.sum(axis=1))
 
     def chain(self, parameters: Parameters, covariates: Any) -> Chain:
         return Chain(*self._probabilities(parameters))
 
     def totals(self, found: Expectations, chain: Chain, covariates: Any) -> list[Floats]:
-        return [found.starts, found.moves, found.stops]
+        return [found.starts, chain.transitions.pattern.dense(found.moves), found.stops]
 
     def estimates(self, old: Parameters, totals: list[Floats], links: Any) -> Parameters:
         (starts, moves, stops), new = totals, {}
         if "end" in old:
-            new["end"] = links["end"].from_counts(old["end"], stops, moves.sum(axis=1))
+            new["end"] = links["end"].from_counts(old["end"], stops, self._leaving(moves))
         if self.stationary:
             moves = moves + _pull_of_start(old["transitions"], starts)
         else:
@@ -119,9 +126,8 @@ def _pull_of_start(moves: Floats, starts: Floats) -> Floats:
 class Logit(ChainForm):
     """Transitions on covariates. Each row's odds are relative to staying, if it can stay."""
 
-    def __init__(self, covariates: Floats, names: Names | None) -> None:
-        self._names, self._centres = names, covariates.mean(axis=0)
-        spreads = covariates.std(axis=0)
+    def __init__(self, centres: Floats, spreads: Floats, names: Names | None) -> None:
+        self._names, self._centres = names, centres
         self._constant = spreads <= 1e-13 * np.abs(self._centres)
         self._scales = np.where(self._constant, np.inf, spreads)
 
@@ -150,12 +156,13 @@ class Logit(ChainForm):
         return logit_matrices(parameters[_INTERCEPTS], parameters[_SLOPES], z)
 
     def chain(self, parameters: Parameters, covariates: Any) -> Chain:
-        return Chain(parameters["start"], self._matrices(parameters, covariates[1:]))
+        start, at = parameters["start"], partial(self._matrices, parameters)
+        return Chain(start, matrices_for(at, covariates[1:], len(start)))
 
     def totals(self, found: Expectations, chain: Chain, covariates: Any) -> list[Floats]:
         pairs = found.moves[:-1]
         matrices = chain.transitions.matrices[: len(pairs)]
-        return [found.starts, *self._derivatives(pairs, matrices, covariates[1:])]
+        return [found.starts, *self._derivatives(pairs, matrices, covariates[1:][: len(pairs)])]
 
     def _derivatives(self, pairs: Floats, matrices: Floats, z: Floats) -> tuple[Floats, Floats]:
         """The gradient and the information of each row, for standardised covariates."""

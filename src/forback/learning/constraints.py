@@ -12,21 +12,22 @@ from forback.emissions.family import Links
 from forback.engine.arithmetic import Floats
 from forback.engine.memory import require_memory
 from forback.parameters import Names, arranged, labelled, listing, probabilities, require_shape
+from forback.sparse import is_sparse, read_sparse
 
 _CHAIN = "start", "transitions", "end"
 
 
-def read_pattern(transitions: Any, names: Names) -> tuple[Floats, Floats]:
-    """An even start and moves, with zeros wherever the pattern has them."""
+def read_pattern(transitions: Any, names: Names) -> tuple[Floats, Any]:
+    """An even start, and weights for the moves, with zeros wherever the pattern has them."""
     count = len(names)
-    require_memory(400 * count * count, f"fitting {count:,} states", "use fewer")
     start = np.ones(count)
+    if not is_sparse(transitions):
+        require_memory(24 * count * count, f"fitting {count:,} states", "use fewer")
     if not isinstance(transitions, str):
-        moves = probabilities(
-            arranged(labelled(transitions), "transitions", names, names), "transitions"
-        )
+        given = arranged(labelled(transitions), "transitions", names, names)
+        moves = read_sparse(given) if is_sparse(given) else probabilities(given, "transitions")
         require_shape(moves.shape == (count, count), moves, "transitions", f"{count, count}")
-        if not (leaves := moves.any(axis=1)).all():
+        if not (leaves := moves.sum(axis=1) > 0).all():
             raise ValueError(f"transitions[{names[leaves.argmin()]!r}] allows no move; allow one")
     elif transitions == "free":
         moves = np.ones((count, count))
@@ -37,7 +38,7 @@ def read_pattern(transitions: Any, names: Names) -> tuple[Floats, Floats]:
             'transitions must be "free", "left-to-right" or a matrix with zeros for the moves that '
             f"cannot happen; got {transitions!r}"
         )
-    return start / start.sum(), moves / moves.sum(axis=1, keepdims=True)
+    return start / start.sum(), moves
 
 
 def constrained(links: Links, frozen: Iterable[str], pseudocount: Any) -> Links:

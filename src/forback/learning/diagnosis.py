@@ -10,7 +10,8 @@ from forback.learning.data import Data
 from forback.learning.starts import pooled_fit
 from forback.parameters import Names, listing
 
-_ROWS = 2000
+_ROWS, _MOST_VALUES = 2000, 1 << 20
+_MOST_COMPARED = 256  # states; with more, the sample has too few rows to tell them apart
 _EMPTY = 0.5  # expected visits
 _TELLING = 2.0  # log-likelihood that a state gains over another on its own rows
 
@@ -22,7 +23,7 @@ def diagnose(
 
     `first_links` have the bounds from before the search tightened any.
     """
-    sample = data.sample(_ROWS, whole_sequences=False)
+    sample = data.sample(min(_ROWS, _MOST_VALUES // len(names)), whole_sequences=False)
     pooled = pooled_fit(trainer, sample, point.parameters)
     collapse = Collapse(first_links, pooled)
     notes, empty = [], point.visits < _EMPTY
@@ -31,7 +32,7 @@ def diagnose(
             f"{_subject(names, empty)} empty: no step belongs there, so the data says nothing "
             "of its parameters. Fit fewer states, or start nearer the data."
         )
-    for twins in _twins(trainer, point, sample, empty):
+    for twins in _twins(trainer, point, sample, empty) if len(names) <= _MOST_COMPARED else ():
         notes.append(
             f"{_subject(names, twins)} alike in what they emit, so all but one may be spare. "
             "Try fewer states."

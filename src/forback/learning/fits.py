@@ -61,11 +61,12 @@ class Fit:
     @cached_property
     def n_observations(self) -> int:
         """The steps that are not wholly missing."""
-        return self._request.data.count_observed() - self._conditioned_on()
+        return self._request.source.data.count_observed() - self._conditioned_on()
 
     def _conditioned_on(self) -> int:
-        lags = getattr(self.model.emissions, "lags", 0)
-        return int(np.minimum(self._request.data.lengths, lags).sum())
+        family = self._request.emissions
+        lags = min(part.lags for part in getattr(family, "parts", {0: family}).values())
+        return int(np.minimum(self._request.source.data.lengths, lags).sum())
 
     @property
     def aic(self) -> float:
@@ -106,8 +107,10 @@ class Fit:
 
     def pseudo_residuals(self, given: Literal["past", "all"] = "past") -> Floats:
         """`model.pseudo_residuals` for the data that was fitted."""
-        chain = self._trainer.form.chain(self._parameters, self._request.data.covariates)
-        query = self._request.query(chain, self.model.emissions or self._request.emissions)
+        source, family = self._request.source, self.model.emissions or self._request.emissions
+        z = None if source.data.covariates is None else source.data.covariates[:]
+        chain = self._trainer.form.chain(self._parameters, z)
+        query = source.query(chain, family, source.data.rows[:])
         return pseudo_residuals(query, self.model.emissions, given)
 
     def dwell_times(self) -> Floats:
@@ -116,10 +119,10 @@ class Fit:
 
     def summary(self) -> str:
         """The fit in words and tables. It has standard errors if those are known or quick."""
-        data, states = self._request.data, len(self.model.states)
+        data, states = self._request.source.data, len(self.model.states)
         one_pass = (
             1e5
-            + data.rows.size * states
+            + math.prod(data.rows.shape) * states
             + len(data.rows) * states * (states / 50 + 30 * (data.covariates is not None))
         )
         quick = (self.n_parameters + 8) * self.n_parameters * one_pass < _SUMMARY_BUDGET
@@ -135,7 +138,7 @@ class Fit:
         return self._trainer.links.get(name) or _DERIVED_LINKS.get(name.rpartition(".")[2], Link())
 
     def _find_errors(self) -> Parameters:
-        count, data = self.n_parameters, self._request.data
+        count, data = self.n_parameters, self._request.source.data
         if count > uncertainty.MOST_PARAMETERS:
             raise ValueError(
                 f"standard errors are limited to {uncertainty.MOST_PARAMETERS:,} free parameters, "
@@ -160,7 +163,8 @@ class Fit:
         for name, values in self.estimates().items():
             if isinstance(self._link(name), Probability | Distribution):
                 errors[name][np.minimum(values, 1 - values) * len(data.rows) < _EDGE] = np.nan
-        errors["dwell_times"][np.isnan(errors["transitions"].diagonal())] = np.nan
+        if errors["transitions"].ndim == 2:
+            errors["dwell_times"][np.isnan(errors["transitions"].diagonal())] = np.nan
         return errors
 
     def __repr__(self) -> str:

@@ -2,13 +2,14 @@
 
 import math
 import warnings
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from forback.covariates import LogitTransitions
 from forback.emissions import Emissions, Independent
 from forback.emissions.base import GivenLogs
 from forback.emissions.family import Parameters
@@ -20,9 +21,11 @@ from forback.learning.fits import Fit, FitWarning
 from forback.learning.progress import Progress
 from forback.learning.request import Request
 from forback.learning.search import Search
+from forback.learning.source import Source
 from forback.learning.uncertainty import count_parameters
 from forback.model import HMM
 from forback.parameters import Seed, generator, listing, require_count
+from forback.sparse import is_sparse, read_sparse
 
 
 def fit(
@@ -72,18 +75,18 @@ def fit(
         **options: For the family, such as `covariance="diag"`, `components=3` or `lags=1`.
     """
     _check_limits(n_starts, max_iter, tol)
-    x = list(x) if isinstance(x, Iterator) else x
     rng, frozen = generator(seed), [frozen] if isinstance(frozen, str) else list(frozen)
+    source = x if isinstance(x, Source) else Source(x, lengths, by)
     beside = {"columns": columns, "covariates": covariates, "labels": labels}
     with np.errstate(all="ignore"), Progress(progress) as bar:
-        request = Request.read(x, lengths, by, init, states, emissions, **beside, options=options)
+        request = Request.read(source, init, states, emissions, **beside, options=options)
         trainer, template = request.trainer(start, transitions, end, frozen, pseudocount)
-        data, watched = request.data, replace(trainer, tick=bar.tick)
+        data, watched = source.data, replace(trainer, tick=bar.tick)
         given = init is not None or _has_values(emissions)
         _require_values(trainer, given)
 
         parameters, tally = template, None
-        if init is None and (data.labels is None or np.isnan(data.labels).any()):
+        if request.needs_search:
             request.require_usable()
             search = Search(watched, data, template, max_iter, bar)
             parameters, tally = search.run(n_starts, rng, [template] * given)
@@ -97,11 +100,8 @@ def fit(
         else:
             ascent.plod(max_iter)
 
-        point, first_links, trainer = (
-            ascent.point,
-            trainer.links,
-            replace(trainer, links=watched.links),
-        )
+        point, first_links = ascent.point, trainer.links
+        trainer = replace(trainer, links=watched.links)
         if tally is not None and data.labels is None and _are_exchangeable(trainer, template):
             point = _in_order(trainer, point)
         notes, inflation = diagnose(trainer, first_links, point, data, request.names)
@@ -113,11 +113,12 @@ def fit(
             )
         log_likelihood = point.objective - trainer.log_prior(point.parameters)
         if data.labels is not None:
-            log_likelihood = trainer.log_likelihood(point.parameters, replace(data, labels=None))
+            log_likelihood = trainer.log_likelihood(point.parameters, data, labels=False)
         count = count_parameters(trainer.links, template)
     for note in notes:
         warnings.warn(note, FitWarning, stacklevel=2)
-    model = _model(request, trainer, point.parameters)
+    sparse = is_sparse(transitions if init is None else init.transitions)
+    model = _model(request, trainer, point.parameters, sparse)
     outcome = log_likelihood, np.array(ascent.history), ascent.converged, count, notes, tally
     return Fit(model, *outcome, request, trainer, point.parameters, inflation)
 
@@ -175,11 +176,19 @@ def _ranks(family: Any) -> Floats:
     return np.reshape(keys, (family.n_states, -1))
 
 
-def _model(request: Request, trainer: Trainer, parameters: Parameters) -> HMM:
-    emissions = trainer.family.replaced(parameters).rebuilt()
+def _model(request: Request, trainer: Trainer, parameters: Parameters, sparse: bool) -> HMM:
+    emissions, chain = (
+        trainer.family.replaced(parameters).rebuilt(),
+        trainer.form.arguments(parameters),
+    )
+    if (
+        not isinstance(moves := chain["transitions"], LogitTransitions)
+        and is_sparse(moves) != sparse
+    ):
+        chain["transitions"] = read_sparse(moves) if sparse else moves.toarray()
     return HMM(
-        **trainer.form.arguments(parameters),
+        **chain,
         emissions=None if isinstance(emissions, GivenLogs) else emissions,
         states=request.names,
-        columns=request.expected.names,
+        columns=request.source.expected.names,
     )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from forback.emissions import Emissions, Independent
 from forback.emissions.family import Family, Links, Parameters
 from forback.engine.arithmetic import Floats, Numbers
-from forback.engine.evidence import to_rows
+from forback.engine.rows import to_rows
 from forback.parameters import floats, require_shape
 
 

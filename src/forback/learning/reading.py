@@ -1,7 +1,7 @@
 """Read what `fit` is given. With no model yet, the data itself must say what shape it has."""
 
 import statistics
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from forback.display import counted
 from forback.emissions.alphabet import Alphabet, find_symbols, is_letter
 from forback.parameters import Names, distinct, listing
-from forback.sequences import Format, Sequences, read_beside
-from forback.values import ObservationError, Text, as_array, as_table, is_missing
+from forback.sequences import Format, Sequences
+from forback.values import Text, as_table, is_missing
 
 _LONGEST_WORD = 24
 _UNLABELLED = ("", -1)
@@ -129,19 +129,17 @@ def read_states(states: Any) -> Names:
     return names
 
 
-def read_labels(
-    given: Any, column: Names, sequences: Sequences, states: Names | None
-) -> tuple[NDArray[Any], Names]:
-    """(T, 1) state numbers with NaN where unknown, and the states' names."""
-    given = list(given) if isinstance(given, Iterator) else given
-    spelt = (
-        isinstance(given, list) and len(given) == len(sequences.lengths) < sequences.lengths.sum()
-    )
-    expected = Format(1, spelt, names=column or None, argument="labels")
-    values = as_array(read_beside(given, sequences, expected))
+def label_format(given: Any, column: Names, sequences: Sequences) -> Format:
+    lists = isinstance(given, list) and len(given) == len(sequences.lengths)
+    spelt = lists and len(given) < sequences.lengths.sum()
+    return Format(1, spelt, names=column or None, argument="labels")
+
+
+def name_states(labels: NDArray[Any], states: Names | None) -> tuple[Alphabet, Names]:
+    """What turns labels into states, and the states' names."""
     gaps = tuple(marker for marker in _UNLABELLED if marker not in (states or ()))
     try:
-        found = find_symbols(values, gaps, None)
+        found = find_symbols(labels, gaps, None)
     except ValueError:
         raise ValueError("labels are all missing; leave them out") from None
     if states is None:
@@ -152,7 +150,4 @@ def read_labels(
         states = (*found, *(f"state {k}" for k in range(len(found), len(states))))
     alphabet = Alphabet(states, gaps, None)
     alphabet.rule = f"the states are {listing(states)}"
-    try:
-        return alphabet.encode(values).astype(np.float32), states
-    except ObservationError as error:
-        raise sequences.explained(error, expected) from None
+    return alphabet, states

@@ -1,39 +1,46 @@
 """Turn the arguments of `fit` into data, a trainer and the parameters to begin with."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
-from forback.covariates import LogitTransitions, column_names, read_covariates
+from forback.covariates import LogitTransitions, column_names
 from forback.display import counted
 from forback.emissions import Emissions
 from forback.emissions.base import GivenLogs
 from forback.emissions.family import Parameters
 from forback.emissions.independent import columns_of
-from forback.engine import inference
 from forback.engine.arithmetic import Floats
+from forback.engine.memory import require_memory
+from forback.engine.transitions import Transitions
 from forback.learning.baum_welch import Trainer
 from forback.learning.chains import ChainForm, Fixed, Logit
 from forback.learning.constraints import constrained, read_pattern
-from forback.learning.data import Data
+from forback.learning.listed import Listed
 from forback.learning.own import trainable
-from forback.learning.reading import format_of, is_text, named_columns, read_labels, read_states
+from forback.learning.reading import (
+    format_of,
+    label_format,
+    name_states,
+    named_columns,
+    read_states,
+)
+from forback.learning.source import Beside, Source
 from forback.learning.templates import make_template, with_regressors
 from forback.model import HMM
 from forback.parameters import Names, listing
-from forback.queries import Query, encoded, require_usable
-from forback.sequences import Format, Sequences, read
+from forback.sequences import Format
+from forback.sparse import is_sparse, listed
 from forback.states import read_start
 from forback.values import ObservationError
 
 
 @dataclass
 class Request:
-    data: Data
-    sequences: Sequences
-    expected: Format
+    source: Source
     names: Names
     emissions: Emissions
     """Of the right shape, but not yet fitted."""
@@ -42,59 +49,54 @@ class Request:
 
     @classmethod
     def read(
-        cls, x: Any, lengths: Any, by: Any, init: Any, states: Any, emissions: Any, *,
+        cls, source: Source, init: Any, states: Any, emissions: Any, *,
         columns: Any, covariates: Any, labels: Any, options: dict[str, Any],
     ) -> "Request":  # fmt: skip
-        names = None if states is None else read_states(states)
-        logit = None
+        x, names, logit = source.x, None if states is None else read_states(states), None
         if init is not None:
             names, emissions = _from_init(init, names, emissions)
             columns = init.columns if columns is None else columns
             logit = init.transitions if isinstance(init.transitions, LogitTransitions) else None
             covariates = logit.covariates if logit and covariates is None else covariates
         label_column, covariate_columns = named_columns(labels, x), named_columns(covariates, x)
-        others = (*named_columns(by, x), *label_column, *covariate_columns)
-        divided = lengths is not None or by is not None
+        others = (*named_columns(source.by, x), *label_column, *covariate_columns)
+        divided = source.lengths is not None or source.by is not None
         options = dict(options)
         emissions, expected = _observed_columns(x, divided, emissions, columns, others, options)
-        values, sequences = read(x, lengths, by, expected)
+        source.open(expected)
+        rows, alphabet, beside = int(source.sequences.lengths.sum()), None, None
 
-        known = z = None
         if labels is not None:
-            known, names = read_labels(
-                x if label_column else labels, label_column, sequences, names
-            )
+            labels = list(labels) if isinstance(labels, Iterator) else labels
+            expected = label_format(labels, label_column, source.sequences)
+            found = source.open_labels(Beside(labels, expected, bool(label_column)))
+            alphabet, names = name_states(found, names)
         if names is None:
-            names = getattr(emissions, "state_names", None) or tuple(
-                range(getattr(emissions, "n_states", 0))
-            )
+            count = getattr(emissions, "n_states", 0)
+            names = getattr(emissions, "state_names", None) or tuple(range(count))
         if not names:
             raise ValueError(
                 "fit needs states=, a count or a list of names; or select can choose a count"
             )
-        if len(values) < len(names) and init is None:
-            raise ValueError(
-                f"x has {counted(len(values), 'row')}, too few for {len(names)} states"
-            )
+        if rows < len(names) and init is None:
+            raise ValueError(f"x has {counted(rows, 'row')}, too few for {len(names)} states")
         if covariates is not None or logit:
-            z, covariate_names = _covariates(x, covariates, covariate_columns, sequences, logit)
+            source.open_covariates(
+                beside := _covariates(covariates, covariate_columns, rows, logit)
+            )
 
-        if emissions is None:
-            emissions = "categorical" if is_text(values) else "gaussian"
-        try:
-            template = make_template(emissions, values, expected.names, len(names), options)
-        except ObservationError as error:
-            raise sequences.explained(error, expected) from None
-        template = template.for_states(names)
-        data = Data(encoded(template, values, sequences, expected), sequences.lengths, z, known)
-        return cls(
-            data, sequences, expected, names, template, None if z is None else covariate_names, init
-        )
+        template = make_template(emissions, source, len(names), options).for_states(names)
+        source.encode(template, alphabet)
+        return cls(source, names, template, beside and beside.expected.names, init)
+
+    @property
+    def needs_search(self) -> bool:
+        return self.init is None and not self.source.data.is_labelled
 
     def trainer(
         self, start: Any, transitions: Any, end: bool, frozen: list[str], pseudocount: Any
     ) -> tuple[Trainer, Parameters]:
-        sample = self.data.scattered_rows()
+        sample, expected = self.source.data.scattered_rows(), self.source.expected
         try:
             self.emissions.check(sample, len(self.names))
         except ObservationError:
@@ -103,9 +105,9 @@ class Request:
         if len(empty) == sample.shape[1]:
             raise ValueError("x has nothing to learn from: every value is missing")
         if len(empty) and self.init is None:
-            if sample.shape[1] != self.expected.columns:
+            if sample.shape[1] != expected.columns:
                 raise ValueError("x has a column, or a lag of one, in which every value is missing")
-            column = self.expected.names[empty[0]] if self.expected.names else int(empty[0])
+            column = expected.names[empty[0]] if expected.names else int(empty[0])
             raise ValueError(f"every value in column {column!r} of x is missing; leave it out")
         held = "emissions" in frozen or isinstance(self.emissions, GivenLogs)
         family = trainable(self.emissions, sample, len(self.names), held).centred(sample)
@@ -117,55 +119,60 @@ class Request:
         return Trainer(form, family, links), within_bounds
 
     def _chain(self, start: Any, transitions: Any, end: Any) -> tuple[ChainForm, Parameters]:
-        init, z = self.init, self.data.covariates
+        init, data, count = self.init, self.source.data, len(self.names)
+        first, weights, stops = self._first_guess(transitions, end)
+        stationary = isinstance(start, str) and start == "stationary"
+        if isinstance(start, str) and not stationary and start != "free":
+            raise ValueError(f'start must be "free", "stationary" or probabilities; got {start!r}')
+        if not isinstance(start, str):
+            first = read_start(start, weights, stops, self.names)
+        moves = listed(weights) if is_sparse(weights) else Transitions(weights)
+        if moves.is_sparse and not (stationary or self.needs_search or data.covariates is not None):
+            form = Listed(moves.pattern)
+            return form, form.parameters(first, form.shares(moves.weights[0]), stops)
+
+        require_memory(400 * count * count, f"fitting {count:,} states", "use fewer")
+        going = moves.matrices[0].sum(axis=1, keepdims=True)
+        matrix = np.where(going > 0, moves.matrices[0] / going, 1 / count)
+        if stationary:
+            first = read_start(
+                start, matrix if data.covariates is None else matrix[None], stops, self.names
+            )
+        if data.covariates is None:
+            return (fixed := Fixed(stationary)), fixed.parameters(first, matrix, stops)
+        if stops is not None:
+            raise ValueError("end cannot be combined with transitions that depend on covariates")
+        logit = Logit(*data.covariate_moments(), self.covariates)
+        if init is not None and isinstance(given := init.transitions, LogitTransitions):
+            return logit, logit.relative(first, given.intercepts, given.slopes)
+        return logit, logit.parameters(first, matrix, None)
+
+    def _first_guess(self, transitions: Any, end: Any) -> tuple[Floats, Any, Floats | None]:
+        """The start, weights for the moves, and the end."""
+        init, data = self.init, self.source.data
         if not isinstance(end, bool | np.bool_):
             raise ValueError(
                 "end must be True or False; to give probabilities, pass a model as init"
             )
-        first, moves = read_pattern(transitions, self.names)
-        stops = (
-            np.full(len(first), len(self.data.lengths) / (len(self.data.rows) + 1)) if end else None
-        )
-        if init is not None:
-            if not (isinstance(transitions, str) and transitions == "free"):
-                raise ValueError(
-                    "init sets the pattern of the transitions, so leave out transitions="
-                )
-            first, stops = init.start.copy(), stops if init.end is None else init.end.copy()
-            if isinstance(init.transitions, np.ndarray):
-                going = init.transitions.sum(axis=1, keepdims=True)
-                moves = np.where(going > 0, init.transitions / going, moves)
-        stationary = isinstance(start, str) and start == "stationary"
-        if isinstance(start, str) and not stationary and start != "free":
-            raise ValueError(f'start must be "free", "stationary" or probabilities; got {start!r}')
-        if stationary or not isinstance(start, str):
-            first = read_start(start, moves if z is None else moves[None], stops, self.names)
-        if z is None:
-            return (form := Fixed(stationary)), form.parameters(first, moves, stops)
-        if stops is not None:
-            raise ValueError("end cannot be combined with transitions that depend on covariates")
-        logit = Logit(np.delete(z, self.data.firsts, axis=0), self.covariates)
-        if init is not None and isinstance(init.transitions, LogitTransitions):
-            return logit, logit.relative(
-                first, init.transitions.intercepts, init.transitions.slopes
-            )
-        return logit, logit.parameters(first, moves, None)
+        stops = np.full(len(self.names), len(data.lengths) / (len(data.rows) + 1)) if end else None
+        if init is None:
+            return *read_pattern(transitions, self.names), stops
+        if not (isinstance(transitions, str) and transitions == "free"):
+            raise ValueError("init sets the pattern of the transitions, so leave out transitions=")
+        moves = init.transitions
+        moves = np.ones(moves.intercepts.shape) if isinstance(moves, LogitTransitions) else moves
+        return init.start.copy(), moves, stops if init.end is None else init.end.copy()
 
     def require_usable(self) -> None:
-        require_usable(
-            self.emissions, self.data.rows, len(self.names), self.sequences, self.expected
-        )
+        self.source.require_usable(self.emissions, len(self.names))
 
     def explain_failure(self, trainer: Trainer, parameters: Parameters) -> NoReturn:
         """Say why the data has no likelihood under these parameters."""
         self.require_usable()
-        chain = trainer.form.chain(parameters, self.data.covariates)
-        self.query(chain, trainer.family.replaced(parameters)).ask(inference.predict)
-        cause = "labels" if self.data.labels is not None else "data"
+        chain = partial(trainer.form.chain, parameters)
+        self.source.require_possible(chain, trainer.family.replaced(parameters))
+        cause = "labels" if self.source.data.labels is not None else "data"
         raise ValueError(f"the {cause} cannot arise under the zeros in init, start or transitions")
-
-    def query(self, chain: Any, emissions: Emissions) -> Query:
-        return Query(chain, emissions, self.data.rows, self.sequences, self.expected)
 
 
 def _from_init(init: Any, names: Names | None, emissions: Any) -> tuple[Names, Emissions]:
@@ -213,14 +220,10 @@ def _observed_columns(
     return emissions, Format(len(chosen), names=None if numbered else chosen, others=others)
 
 
-def _covariates(
-    x: Any, given: Any, columns: Names, sequences: Sequences, logit: LogitTransitions | None
-) -> tuple[Floats, Names | None]:
+def _covariates(given: Any, columns: Names, rows: int, logit: LogitTransitions | None) -> Beside:
     if columns:
-        given, expected = x, Format(len(columns), names=columns, argument="covariates")
-    elif logit is not None:
-        given, expected = None if given is logit.covariates else given, logit.format
-    else:
-        by_row = len(given) == sequences.lengths.sum() if hasattr(given, "__len__") else False
-        expected = format_of(given, by_row, (), argument="covariates")
-    return read_covariates(given, sequences, expected), expected.names
+        return Beside(None, Format(len(columns), names=columns, argument="covariates"), True)
+    if logit is not None:
+        return Beside(None if given is logit.covariates else given, logit.format, False)
+    by_row = hasattr(given, "__len__") and len(given) == rows
+    return Beside(given, format_of(given, by_row, (), argument="covariates"), False)

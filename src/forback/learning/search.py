@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forback.emissions.family import Parameters
+from forback.engine.rows import MOST_AT_ONCE
 from forback.learning.ascent import Ascent
 from forback.learning.baum_welch import Trainer
 from forback.learning.collapse import Collapse
@@ -79,7 +80,7 @@ class Search:
             self._tried,
             self._finished,
             best.votes,
-            None if sample is self._data else len(sample.rows),
+            None if self._is_all(sample) else len(sample.rows),
         )
         return self._ready_for(self._data, best), tally
 
@@ -94,7 +95,7 @@ class Search:
         if count == 1:
             return _distinct(finished)
         runs = self._reshuffled(finished, rng)
-        if sample is not self._data and trainer.family.n_states > 2:  # it may lack a rare state
+        if not self._is_all(sample) and trainer.family.n_states > 2:  # it may lack a rare state
             larger = self._sample(_GROWTH * self._size)
             runs = self._reshuffled(self._carried(trainer, larger, _in_reach(runs, True)[:4]), rng)
         return runs
@@ -126,12 +127,16 @@ class Search:
     def _choose(self, runs: list[_Run]) -> _Run:
         """Compare the best on more and more of the data, and last without the pseudo-counts."""
         self._progress.begin("comparing the best starts", None)
-        while len(runs := _in_reach(runs, (data := runs[0].ascent.data) is not self._data)) > 1:
-            if data is self._data:
+        while len(runs := _in_reach(runs, not self._is_all(data := runs[0].ascent.data))) > 1:
+            if self._is_all(data):
                 return self._carried(self.trainer, data, runs[:6])[0]
-            data = self._sample(size := _GROWTH * len(data.rows))
+            size = _GROWTH * len(data.rows)
+            data = self._sample(size) if size * data.rows.shape[1] < MOST_AT_ONCE else self._data
             runs = self._carried(runs[0].ascent.trainer, data, runs[: 4 if size < 200_000 else 2])
         return runs[0]
+
+    def _is_all(self, data: Data) -> bool:
+        return len(data.rows) == len(self._data.rows)
 
     def _sample(self, size: int) -> Data:
         start = self.trainer.form.reported(self._template)["start"]
@@ -168,7 +173,8 @@ class Search:
     def _ready_for(self, data: Data, run: _Run) -> Parameters:
         """A sample may lack some symbol or count, which its fit would then rule out for ever."""
         parameters = dict(run.ascent.point.parameters)
-        for name in self.trainer.family.parameter_names if data is not run.ascent.data else ():
+        grows = len(data.rows) > len(run.ascent.data.rows)
+        for name in self.trainer.family.parameter_names if grows else ():
             link, values = self.trainer.links[name], parameters[name]
             if isinstance(link, Distribution | Probability | Positive) and not link.spread:
                 parameters[name] = link.settle(

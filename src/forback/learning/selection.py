@@ -37,7 +37,7 @@ class Selection:
         names = "log_likelihood", "n_parameters", "aic", "bic", "converged"
         columns: Any = {name: [getattr(one, name) for one in self.fits.values()] for name in names}
         return make_frame(
-            {"states": list(self.fits), **columns}, self.best._request.sequences.library
+            {"states": list(self.fits), **columns}, self.best._request.source.sequences.library
         )
 
     def __repr__(self) -> str:

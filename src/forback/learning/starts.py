@@ -7,8 +7,8 @@ import numpy as np
 
 from forback.emissions.family import Parameters
 from forback.engine.arithmetic import Floats, Integers, Numbers
-from forback.engine.lanes import WIDTH, Lanes
 from forback.engine.problem import Chain
+from forback.engine.rows import in_lanes
 from forback.learning.baum_welch import Trainer
 from forback.learning.data import Data
 
@@ -20,7 +20,7 @@ class Starts:
         """`pooled` has every state fitted to all the rows, and the chain's pattern of zeros."""
         self._trainer, self._data, self._rng = trainer, data, rng
         self._states, self._pooled = trainer.family.n_states, pooled
-        self._lanes = _in_lanes(data.rows)
+        self._lanes = in_lanes(data.rows)
         steps = np.arange(len(data.rows)) - data.firsts.repeat(data.lengths)
         self._places = (steps + 0.5) / data.lengths.repeat(data.lengths)
         """How far through its sequence each row is."""
@@ -112,7 +112,8 @@ class Starts:
         moves = weights[:-1].T @ weights[1:] + 1 / self._states
         if sticky:
             moves += np.diag(moves.sum(axis=1) * 10 ** rng.uniform(-0.5, 1))
-        moves *= chain.transitions.allowed | np.diag(~chain.transitions.allowed.any(axis=1))
+        allowed = chain.transitions.matrices[0] > 0
+        moves *= allowed | np.diag(~allowed.any(axis=1))
         start = (chain.start.values > 0) / np.count_nonzero(chain.start.values)
         moves /= moves.sum(axis=1, keepdims=True)
         guess = self._trainer.form.parameters(start, moves, self._pooled.get("end"))
@@ -121,7 +122,7 @@ class Starts:
 
 def pooled_fit(trainer: Trainer, data: Data, parameters: Parameters, steps: int = 1) -> Parameters:
     """Every state fitted to all the rows."""
-    rows, weights = _in_lanes(data.rows), np.ones((len(data.rows), trainer.family.n_states))
+    rows, weights = in_lanes(data.rows), np.ones((len(data.rows), trainer.family.n_states))
     for _ in range(steps):
         parameters = _fitted(trainer, rows, weights, parameters)
     return parameters
@@ -130,19 +131,12 @@ def pooled_fit(trainer: Trainer, data: Data, parameters: Parameters, steps: int 
 def _fitted(trainer: Trainer, rows: Numbers, weights: Floats, parameters: Parameters) -> Parameters:
     family = trainer.family.replaced(parameters)
     totals = np.zeros(family.totals_size)
-    family.add_statistics(rows, _in_lanes(weights, 0.0), totals)
+    family.add_statistics(rows, in_lanes(weights, 0.0), totals)
     return parameters | family.estimates(totals, trainer.links)
 
 
 def _unfrozen(parameters: Parameters, links: Any) -> Parameters:
     return {name: values for name, values in parameters.items() if not links[name].frozen}
-
-
-def _in_lanes(rows: Any, filler: float = math.nan) -> Any:
-    padded = np.full((len(rows) + -len(rows) % WIDTH, rows.shape[1]), filler)
-    padded[: len(rows)] = rows
-    lanes = padded.reshape(-1, WIDTH, rows.shape[1]).mT.copy()
-    return lanes.view(Lanes.dtype(WIDTH))[..., 0]
 
 
 def _with_sizes(features: Floats) -> tuple[Floats, Floats]:

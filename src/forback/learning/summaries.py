@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -55,9 +56,13 @@ def summary(fit: Any, family: Family, errors: Parameters | None) -> str:
         lines += ["", title, table(rows, states, np.vstack(list(map(cells, names))), _MOST_SHOWN)]
 
     logit = "transitions.slopes" in estimates
-    rows = ["start", *(f"to {state}" for state in states), "end", "dwell time"]
-    names = [name for name in ("start", "transitions", "end", "dwell_times") if name in estimates]
-    rows = [row for row in rows if row != "end" or "end" in names]
+    parts = {
+        "start": ["start"],
+        "transitions": [f"to {state}" for state in states] * (estimates["transitions"].ndim == 2),
+        "end": ["end"] * ("end" in estimates),
+        "dwell_times": ["dwell time"],
+    }
+    names, rows = [name for name in parts if parts[name]], list(chain(*parts.values()))
     title = "Chain, from each state" + ", at the covariates' means" * logit
     lines += ["", title, table(rows, states, np.vstack(list(map(cells, names))), _MOST_SHOWN)]
     if logit:

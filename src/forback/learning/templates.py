@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from numpy.typing import NDArray
-
 from forback import emissions as package
 from forback.emissions import Emissions, Independent
 from forback.emissions.family import Family
 from forback.emissions.independent import columns_of, names_in
+from forback.learning.reading import is_text
+from forback.learning.source import Source
 from forback.parameters import Names, listing
 from forback.values import ObservationError
 
@@ -51,11 +51,14 @@ def with_regressors(emissions: Any, regressors: Names) -> Any:
 
 
 def make_template(
-    emissions: Any, values: NDArray[Any], names: Names | None, states: int, options: dict[str, Any]
+    emissions: Any, source: Source, states: int, options: dict[str, Any]
 ) -> Emissions:
-    """`emissions` is a name or a family, or a dict of those by column."""
+    """`emissions` is a name or a family, or a dict of those by column, or None for the default."""
     used: set[str] = set()
-    columns = names or tuple(range(values.shape[1]))
+    columns = source.expected.names or tuple(range(source.expected.columns))
+    if emissions is None:
+        text = is_text(source.telling(list(range(len(columns))), None)[1])
+        emissions = "categorical" if text else "gaussian"
 
     def parts(key: Any, kind: Any) -> dict[Any, Emissions]:
         if isinstance(kind, Emissions):
@@ -64,12 +67,11 @@ def make_template(
         places = [columns.index(name) for name in own]
         chosen = {name: options[name] for name in options.keys() & _options_of(family)}
         used.update(chosen)
+        rows, values = source.telling(places, family.telling_rows)
         try:
-            whole = places == list(range(len(columns)))
-            template = family.template(values if whole else values[:, places], states, **chosen)
+            template = family.template(values, states, **chosen)
         except ObservationError as error:
-            error.args = error.args[0], places[error.args[1] or 0], *error.args[2:]
-            raise
+            raise source.explained(error, rows, places) from None
         if template.columns == len(own):
             return {key: template}
         return {name: parts(name, kind)[name] for name in own}  # a family of one column at a time

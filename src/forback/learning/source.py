@@ -1,0 +1,106 @@
+"""The raw observations of a fit, with the labels and the covariates beside them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from forback.covariates import read_covariates
+from forback.emissions import Emissions
+from forback.emissions.alphabet import Alphabet, first_and_last
+from forback.encoding import encoded_on_demand, require_usable
+from forback.engine.arithmetic import Integers
+from forback.engine.problem import Chain
+from forback.learning.data import Data
+from forback.queries import Query
+from forback.sequences import Format, Sequences, read, read_beside
+from forback.values import ObservationError, as_array
+
+Pick = Callable[[NDArray[Any]], Integers]
+"""Chooses rows. Applied to what it chose from several blocks, it gives what it would from all."""
+
+_EVENLY = 4000
+_SCANNED_AT_ONCE = 1 << 16
+
+
+class Beside(NamedTuple):
+    """Further columns, and how to read them."""
+
+    given: Any
+    expected: Format
+    in_x: bool
+
+
+class Source:
+    """Data that is held in one place. `open` comes before all else."""
+
+    values: NDArray[Any]
+    sequences: Sequences
+    data: Data
+
+    def __init__(self, x: Any, lengths: Any, by: Any) -> None:
+        self.x = list(x) if isinstance(x, Iterator) else x
+        """Enough of the observations to show their columns."""
+        self.lengths, self.by = lengths, by
+
+    def open(self, expected: Format) -> None:
+        self.expected = expected
+        self.values, self.sequences = read(self.x, self.lengths, self.by, expected)
+        self.labels: Any = None
+        self.covariates: Any = None
+
+    def open_labels(self, labels: Beside) -> NDArray[Any]:
+        """Return some of them, among which is every distinct one."""
+        given, self._label_format = self.x if labels.in_x else labels.given, labels.expected
+        self.labels = as_array(read_beside(given, self.sequences, labels.expected))
+        return self.labels[first_and_last(self.labels)]
+
+    def open_covariates(self, covariates: Beside) -> None:
+        given = self.x if covariates.in_x else covariates.given
+        self.covariates = read_covariates(given, self.sequences, covariates.expected)
+
+    def telling(self, places: list[int], pick: Pick | None) -> tuple[Integers, NDArray[Any]]:
+        """Evenly spaced rows of some columns, and those that `pick` chooses, with their indices."""
+        size = int(self.sequences.lengths.sum())
+        rows = np.arange(0, size, 1 + size // _EVENLY)
+        if pick is not None and len(rows) < size:
+            picked, values = self.picked(places, pick)
+            rows = np.union1d(rows, picked[pick(values)] if len(picked) else picked)
+        return rows, self.values[rows][:, places]
+
+    def picked(self, places: list[int], pick: Pick) -> tuple[Integers, NDArray[Any]]:
+        parts = []
+        for first in range(0, len(self.values), _SCANNED_AT_ONCE):
+            try:
+                parts.append(first + pick(self.values[first : first + _SCANNED_AT_ONCE, places]))
+            except ObservationError as error:
+                raise self.explained(error, range(first, len(self.values)), places) from None
+        return (rows := np.concatenate(parts)), self.values[rows][:, places]
+
+    def explained(self, error: ObservationError, rows: Any, places: list[int]) -> ValueError:
+        """For an error in these rows and columns."""
+        error.args = rows[error.args[0]], places[error.args[1] or 0], *error.args[2:]
+        return self.sequences.explained(error, self.expected)
+
+    def encode(self, family: Emissions, states: Alphabet | None) -> None:
+        """Make `data`."""
+        rows = encoded_on_demand(family, self.values, self.sequences, self.expected)
+        self.data = Data(rows, self.sequences.lengths, self.covariates, self.encode_labels(states))
+        self.x = self.values = self.labels = None  # type: ignore[assignment]
+
+    def encode_labels(self, states: Alphabet | None) -> NDArray[Any] | None:
+        try:
+            return None if states is None else states.encode(self.labels).astype(np.float32)
+        except ObservationError as error:
+            raise self.sequences.explained(error, self._label_format) from None
+
+    def require_usable(self, family: Emissions, states: int) -> None:
+        require_usable(family, self.data.rows, states, self.sequences, self.expected)
+
+    def require_possible(self, chain: Callable[[Any], Chain], family: Emissions) -> None:
+        """`chain` takes the covariates."""
+        self.query(chain(self.data.covariates), family, self.data.rows).require_possible()
+
+    def query(self, chain: Chain, family: Emissions, rows: Any) -> Query:
+        return Query(chain, family, rows, self.sequences, self.expected)
