@@ -5,10 +5,11 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import forback as fb
-from forback.engine import inference, planning, solving
+from forback.engine import inference, legs, planning, solving
 from tests.oracles import path_score
 from tests.oracles.log_space import forward_backward
 
@@ -57,7 +58,7 @@ def check_all_verbs(model, x, lengths=None, logs=None, oracle=forward_backward):
         assert_allclose(result.log_likelihoods, totals, **LOGARITHM)
     assert_allclose(path.log_probs, [answer.best_score for answer in answers], **LOGARITHM)
     counts = sum(answer.pairs.sum(axis=0) for answer in answers)
-    assert_allclose(model.expected_transitions(x, lengths=lengths), counts, **COUNT)
+    assert_allclose(_dense(model.expected_transitions(x, lengths=lengths)), counts, **COUNT)
     assert len(pairs) == len(logs) - 1
     assert not pairs[stops[:-1] - 1].any()
 
@@ -75,8 +76,12 @@ def check_all_verbs(model, x, lengths=None, logs=None, oracle=forward_backward):
             assert not smoothed.probs[span][np.isneginf(answer.log_forward)].any()
 
 
+def _dense(matrix):
+    return matrix.toarray() if hasattr(matrix, "toarray") else matrix
+
+
 def _moves(model, span):
-    moves = model.transitions
+    moves = _dense(model.transitions)
     return moves[span.start : span.stop - 1] if moves.ndim == 3 else moves
 
 
@@ -97,6 +102,27 @@ def random_model(rng, states, emissions=None, *, steps=None, ends=False, **kinds
     return fb.HMM(random_rows(rng, (states,), **kinds), moves, emissions, end=end)
 
 
+@st.composite
+def problems(draw, states, steps, sequences):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    states = draw(st.integers(1, states))
+    lengths = rng.integers(1, draw(st.integers(1, steps)) + 1, draw(st.integers(1, sequences)))
+    model = random_model(
+        rng,
+        states,
+        steps=lengths.sum() if draw(st.integers(0, 3)) == 3 else None,
+        ends=draw(st.booleans()),
+        zeros=draw(st.sampled_from([0, 0.3, 0.9])),
+        faint=draw(st.sampled_from([0, 0, 0.3])),
+    )
+    shape = lengths.sum(), states
+    logs = rng.normal(size=shape) * draw(st.sampled_from([1, 0.01, 30, 120, 1000]))
+    logs[rng.random(shape) < draw(st.sampled_from([0, 0.01]))] -= 900
+    logs[rng.random(shape) < draw(st.sampled_from([0, 0, 0.01, 0.2]))] = -np.inf
+    logs[rng.random(len(logs)) < draw(st.sampled_from([0, 0.3]))] = np.nan
+    return model, logs, lengths
+
+
 CROSSINGS = {
     "warm-up": (2, False),
     "warm-up, then transfer": (2, True),
@@ -115,5 +141,19 @@ def seams_every(steps, crossing):
     with (
         mock.patch.object(solving, "make_plan", make_plan),
         mock.patch.object(inference, "needs_cutting", return_value=True),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def legs_of(rows, slots):
+    """Make the engine take even small problems so many rows at a time."""
+
+    def budget(problem, memory=None):
+        return legs.Budget(rows, slots, problem.room)
+
+    with (
+        mock.patch.multiple(legs.Budget, usual=budget, within=budget),
+        mock.patch.multiple(legs, _SURELY_SMALL=0, _SHORTEST_CARRY=0),
     ):
         yield

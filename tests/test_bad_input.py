@@ -192,7 +192,7 @@ ENDLESS = np.broadcast_to(0.0, 10**14)
         lambda: ONE.forecast([1, 2], 10**14),
         lambda: ONE.sample(10**20),
         lambda: ONE.sample(lengths=[10**14] * 2),
-        lambda: fb.HMM([1], sparse.coo_array((10**7, 10**7))),
+        lambda: fb.HMM([1], sparse.coo_array((10**12, 10**12))),
     ],
 )
 def test_what_cannot_fit_in_memory_is_refused_at_once(call):

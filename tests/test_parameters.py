@@ -66,7 +66,7 @@ def test_every_form_of_a_chain_gives_the_same_arrays(start, transitions, states)
     model = fb.HMM(start, transitions, states=states)
     assert model.states == ("a", "b", "c")
     assert_array_equal(model.start, [0, 1, 0])
-    assert_array_equal(model.transitions, MOVES)
+    assert_array_equal(model.transitions @ np.eye(3), MOVES)
 
 
 @pytest.mark.parametrize(

@@ -101,8 +101,13 @@ def are_names(covariates: Any) -> bool:
     return all(isinstance(name, str) for name in names)
 
 
-def read_covariates(given: Any, sequences: Sequences, expected: Format) -> Floats:
-    """(T, C) floats. No move leads into a sequence's first row, so that one may be missing."""
+def read_covariates(
+    given: Any, sequences: Sequences, expected: Format, resumed: bool = False
+) -> Floats:
+    """(T, C) floats. No move leads into a sequence's first row, so that one may be missing.
+
+    `resumed` says that the first sequence began before these rows.
+    """
     if given is None:
         raise ValueError(
             "this model's transitions depend on covariates; pass them as covariates=..."
@@ -114,7 +119,7 @@ def read_covariates(given: Any, sequences: Sequences, expected: Format) -> Float
         )
     try:
         z = as_numbers(read_beside(given, sequences, expected)).astype(float)
-        z[sequences.firsts] = 0
+        z[sequences.firsts[resumed:]] = 0
         rule = "every move needs finite covariates; fill the gap, or end the sequence before it"
         require_observations(np.isfinite(z), z, rule)
     except ObservationError as error:

@@ -58,7 +58,7 @@ def encoded_rows(
 
 
 def encoded_after(
-    family: Emissions, before: Any, values: NDArray[Any], sequences: Sequences, expected: Format
+    before: Any, family: Emissions, values: NDArray[Any], sequences: Sequences, expected: Format
 ) -> NDArray[Any]:
     """`encoded`, where the first sequence goes on from the raw rows `before`, which are sound."""
     if not len(before):

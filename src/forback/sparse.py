@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from forback.engine.arithmetic import Floats
+from forback.engine.memory import require_memory
 from forback.engine.patterns import Pattern
 from forback.engine.transitions import Transitions
 from forback.parameters import Names, row_totals
@@ -22,6 +23,7 @@ def read_sparse(given: Any) -> Any:
 
     if given.dtype.kind not in "biuf":
         raise ValueError(f"transitions must be real numbers; got {given.dtype}")
+    require_memory(200 * max(given.shape), "a chain of so many states", "use fewer")
     moves = coo_array(given, dtype=float, copy=True).tocsr()  # this checks the indices
     moves.sum_duplicates()
     moves.eliminate_zeros()

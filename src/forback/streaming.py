@@ -109,7 +109,7 @@ class Stream:
         values, sequences = read(rows, None, None, expected)
         if len(sequences.lengths) > 1:
             raise ValueError("chunk holds several sequences, but a stream follows just one")
-        data = encoded_after(reader.family, self._tail, values, sequences, expected)
+        data = encoded_after(self._tail, reader.family, values, sequences, expected)
         given = chunk if covariates is None or reader is not self._reader else covariates
         moves = self._moves(reader, sequences, given, covariates)
         final = None
@@ -135,9 +135,7 @@ class Stream:
             given = None
         else:
             given = _as_rows(given, expected.columns, False, expected.names)
-        if self.steps:  # only the very first row may lack covariates
-            sequences = replace(sequences, firsts=sequences.firsts[:0])
-        return reader.logit.at(read_covariates(given, sequences, expected))
+        return reader.logit.at(read_covariates(given, sequences, expected, self.steps > 0))
 
     def _ask(self, problem: Problem, first: int, sequences: Sequences, *question: Any) -> Any:
         expected = self._reader.expected._replace(argument="chunk")

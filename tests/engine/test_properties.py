@@ -15,32 +15,12 @@ from tests.battery import (
     LOGARITHM,
     PROBABILITY,
     check_all_verbs,
+    problems,
     random_model,
     seams_every,
 )
 from tests.oracles.enumeration import enumerate_paths
 from tests.oracles.log_space import forward_backward
-
-
-@st.composite
-def problems(draw, states, steps, sequences):
-    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    states = draw(st.integers(1, states))
-    lengths = rng.integers(1, draw(st.integers(1, steps)) + 1, draw(st.integers(1, sequences)))
-    model = random_model(
-        rng,
-        states,
-        steps=lengths.sum() if draw(st.integers(0, 3)) == 3 else None,
-        ends=draw(st.booleans()),
-        zeros=draw(st.sampled_from([0, 0.3, 0.9])),
-        faint=draw(st.sampled_from([0, 0, 0.3])),
-    )
-    shape = lengths.sum(), states
-    logs = rng.normal(size=shape) * draw(st.sampled_from([1, 0.01, 30, 120, 1000]))
-    logs[rng.random(shape) < draw(st.sampled_from([0, 0.01]))] -= 900
-    logs[rng.random(shape) < draw(st.sampled_from([0, 0, 0.01, 0.2]))] = -np.inf
-    logs[rng.random(len(logs)) < draw(st.sampled_from([0, 0.3]))] = np.nan
-    return model, logs, lengths
 
 
 @given(problems(states=3, steps=5, sequences=1))
@@ -131,9 +111,9 @@ def test_mending_sweeps_each_piece_a_bounded_number_of_times():
     for first in range(0, steps, steps // 4):
         logs[first : first + 4000, 1:] = -5
     logs[::5000] = rng.normal(size=(steps // 5000, states))
-    with mock.patch.object(seams, "make_tasks", wraps=seams.make_tasks) as sweeps:
+    with mock.patch.object(seams, "run_blocks", wraps=seams.run_blocks) as sweeps:
         total = model.log_likelihood(logs)
-    counts = [len(call.args[2]) for call in sweeps.call_args_list if len(call.args) > 2]
-    assert 0 < sum(counts) <= 5 * len(sweeps.call_args.args[0].firsts)
+    counts = [len(call.args[3]) for call in sweeps.call_args_list if len(call.args) > 3]
+    assert 0 < sum(counts) <= 5 * len(sweeps.call_args.args[1].firsts)
     with seams_every(5000, "relay"):
         assert_allclose(total, model.log_likelihood(logs), **LOGARITHM)

@@ -18,7 +18,7 @@ from forback.engine.solving import Solver
 
 _FOR_SEAMS = 32 << 20
 _SEAM = 1400  # bytes beside its messages
-_MOST_SEQUENCES = 1 << 15
+_MOST_SEQUENCES = 1 << 14
 _LARGEST_BLOCK = 16 << 20  # malloc reuses blocks up to about this size, which spares page faults
 _AMPLE = 256 << 10  # bytes for each state that leave room to cut a leg into pieces
 _SCRATCH = 80  # bytes for each state-step, in wide numbers

@@ -36,7 +36,8 @@ class Operator(Protocol):
         last state, `out` may be given them.
         """
 
-    def __getitem__(self, field: int, /) -> Any: ...
+    def __getitem__(self, field: int, /) -> Any:
+        """The first field holds the weights."""
 
 
 class Small(NamedTuple):
@@ -67,9 +68,9 @@ class Dense(NamedTuple):
 class Sparse(NamedTuple):
     """For each state, or each run of them, the moves that lead to it. See `Pattern.runs`."""
 
+    weights: Numbers
     bounds: NDArray[np.uintp]
     sources: Integers
-    weights: Numbers
 
     def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
         for j in range(len(self.bounds) - 1):

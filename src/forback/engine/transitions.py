@@ -152,7 +152,7 @@ class Transitions:
         if listed_cost * self._count < states * -(-states // columns) * columns:
             bounds, sources, entries = self.pattern.runs(backward, run)
             weights = in_runs(np.append(self.weights, 0)[entries], number)
-            return Sparse(bounds.astype(np.uintp), sources, weights)
+            return Sparse(weights, bounds.astype(np.uintp), sources)
         return Dense(self._panels(number, backward, WIDTH // width, columns))
 
     def _panels(self, number: type[Number], backward: bool, rows: int, columns: int) -> Numbers:

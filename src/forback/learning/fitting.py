@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
+from copy import copy
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -76,7 +77,7 @@ def fit(
     """
     _check_limits(n_starts, max_iter, tol)
     rng, frozen = generator(seed), [frozen] if isinstance(frozen, str) else list(frozen)
-    source = x if isinstance(x, Source) else Source(x, lengths, by)
+    source = copy(x) if isinstance(x, Source) else Source(x, lengths, by)
     beside = {"columns": columns, "covariates": covariates, "labels": labels}
     with np.errstate(all="ignore"), Progress(progress) as bar:
         request = Request.read(source, init, states, emissions, **beside, options=options)

@@ -41,7 +41,8 @@ class _Own(Family):
                 values.shape[:1] == (states,), values, f"{kind}.{name}", f"({states}, ...)"
             )
         self._set(_inner=inner, _links=links, columns=inner.columns, n_states=states)
-        self._set(parameter_names=tuple(links), _inner=self._with(parameters))
+        self._set(parameter_names=tuple(links))
+        self._set(_inner=self._with(parameters))
         self._set(_shape=np.shape(self._statistics(sample, np.ones((len(sample), states)))))
 
     def _with(self, parameters: Mapping[str, Any]) -> Any:

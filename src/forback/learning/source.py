@@ -1,6 +1,7 @@
 """The raw observations of a fit, with the labels and the covariates beside them."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from forback.covariates import read_covariates
 from forback.emissions import Emissions
 from forback.emissions.alphabet import Alphabet, first_and_last
-from forback.encoding import encoded_on_demand, require_usable
+from forback.encoding import encoded_after, encoded_on_demand, require_usable
 from forback.engine.arithmetic import Integers
 from forback.engine.problem import Chain
 from forback.learning.data import Data
@@ -38,6 +39,8 @@ class Source:
     values: NDArray[Any]
     sequences: Sequences
     data: Data
+    resumed = False
+    """Whether the first sequence began before these rows."""
 
     def __init__(self, x: Any, lengths: Any, by: Any) -> None:
         self.x = list(x) if isinstance(x, Iterator) else x
@@ -54,11 +57,14 @@ class Source:
         """Return some of them, among which is every distinct one."""
         given, self._label_format = self.x if labels.in_x else labels.given, labels.expected
         self.labels = as_array(read_beside(given, self.sequences, labels.expected))
+        return self.telling_labels()
+
+    def telling_labels(self) -> NDArray[Any]:
         return self.labels[first_and_last(self.labels)]
 
     def open_covariates(self, covariates: Beside) -> None:
         given = self.x if covariates.in_x else covariates.given
-        self.covariates = read_covariates(given, self.sequences, covariates.expected)
+        self.covariates = read_covariates(given, self.sequences, covariates.expected, self.resumed)
 
     def telling(self, places: list[int], pick: Pick | None) -> tuple[Integers, NDArray[Any]]:
         """Evenly spaced rows of some columns, and those that `pick` chooses, with their indices."""
@@ -83,10 +89,12 @@ class Source:
         error.args = rows[error.args[0]], places[error.args[1] or 0], *error.args[2:]
         return self.sequences.explained(error, self.expected)
 
-    def encode(self, family: Emissions, states: Alphabet | None) -> None:
-        """Make `data`."""
-        rows = encoded_on_demand(family, self.values, self.sequences, self.expected)
-        self.data = Data(rows, self.sequences.lengths, self.covariates, self.encode_labels(states))
+    def encode(self, family: Emissions, states: Alphabet | None, before: Any = ()) -> None:
+        """Make `data`. `before` has any earlier raw rows that the family's lags need."""
+        encode = partial(encoded_after, before) if len(before) else encoded_on_demand
+        rows = encode(family, self.values, self.sequences, self.expected)
+        beside = self.covariates, self.encode_labels(states)
+        self.data = Data(rows, self.sequences.lengths, *beside, self.resumed)
         self.x = self.values = self.labels = None  # type: ignore[assignment]
 
     def encode_labels(self, states: Alphabet | None) -> NDArray[Any] | None:
