@@ -90,6 +90,7 @@ class HMM(Immutable):
                     "end cannot be combined with transitions that depend on covariates"
                 )
             transitions = logit.at(np.zeros((1, logit.slopes.shape[-1])))
+        transitions = transitions.tocoo() if is_sparse(transitions) else transitions  # no dict
         start, transitions, end = labelled(start), labelled(transitions), labelled(end)
         if states is None:
             names = infer_names(start, transitions, emissions, end)

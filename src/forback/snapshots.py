@@ -37,7 +37,7 @@ def restore(online: Online, states: Names, snapshot: Mapping[str, Any]) -> None:
             raise ValueError(f"its {name} has shape {saved.shape}, not {array.shape}")
         array[:] = saved.reshape(array.shape)
     for numbers in online.message, online.filtered:
-        if not ((numbers["mantissa"] > 0) & (Wide.logs(numbers)[..., None] < 1)).all():
+        if not ((numbers["mantissa"] > 0).all() and (Wide.logs(numbers) < 1).all()):
             raise ValueError("it holds a weight that is no probability")
     online.steps = require_count(snapshot["steps"], "its count of steps", 0)
     online.total, online.lost = map(float, snapshot["total"])

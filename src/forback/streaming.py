@@ -221,13 +221,10 @@ def _as_rows(chunk: Any, columns: int, letters: bool, names: Names | None) -> An
         if absent := [name for name in names if name not in chunk]:
             raise ValueError(f"chunk has no entry for {absent[0]!r}")
         return [tuple(chunk[name] for name in names)]
-    if (
-        chunk is None
-        or chunk is np.ma.masked
-        or np.isscalar(chunk)
-        or getattr(chunk, "ndim", 1) == 0
-    ):
-        return [(chunk,) * columns if chunk is None else (chunk,)]
+    if chunk is None or chunk is np.ma.masked:
+        return [(None,) * columns]
+    if np.isscalar(chunk) or getattr(chunk, "ndim", 1) == 0:
+        return [(chunk,)]
     if columns > 1 and hasattr(chunk, "__len__") and len(chunk) == columns:
         row = list(chunk)
         if not any(np.ndim(value) for value in row):

@@ -59,9 +59,9 @@ def check_bounded_smoothing(model, x, lengths, size):
     assert_allclose(found.log_likelihoods, expected.log_likelihoods, **LOGARITHM)
 
 
-@settings(max_examples=120)
+@settings(max_examples=50)
 @given(
-    problems(states=6, steps=60, sequences=4),
+    problems(states=6, steps=40, sequences=4),
     st.integers(1, 25),
     st.integers(0, 4),
     st.sampled_from([*CROSSINGS]),

@@ -72,6 +72,7 @@ def test_the_stationary_start_of_a_long_ladder_keeps_its_tiny_tail():
     assert_allclose(fb.HMM("stationary", moves).start, 0.1 * 0.9 ** np.arange(3000), rtol=1e-9)
 
 
+@pytest.mark.filterwarnings("ignore::forback.FitWarning")
 @pytest.mark.parametrize("options", [{}, {"end": True, "pseudocount": 0.5}])
 def test_training_equals_that_on_a_whole_matrix(options, monkeypatch):
     rng = np.random.default_rng(2)

@@ -68,8 +68,8 @@ def test_memory_does_not_grow_with_the_sequences():
         tracemalloc.stop()
         return size
 
-    peak(20_000)
-    assert peak(200_000) - peak(20_000) < 40 * 180_000  # where each begins, and its length
+    peak(100_000)
+    assert peak(400_000) - peak(100_000) < 30 * 300_000  # each one's first row, length and score
 
 
 def test_a_long_fit_shows_a_bar_only_if_wanted(monkeypatch, capsys):

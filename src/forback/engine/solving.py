@@ -62,13 +62,14 @@ class Solver:
     def run(self, job: Job | None = None) -> None:
         """Run `job`, which sweeps the flows. With no job, only carry the messages."""
         problem, plan = self.problem, self.plan
-        self._job = work = job or (lambda block: block.carry(*self._swept))
+        work = job or (lambda block: block.carry(*self._swept))
         if plan.heads is not None and plan.warm_up is None and not (job or plan.transfers):
             self._prepare_seams()  # the relay is the whole sweep
         elif len(tasks := make_tasks(plan.pieces, problem)) == 1 and plan.heads is None:
             self.results = [run_block(problem, work, tasks[0])]
         else:
-            self._run_and_mend(lambda share: run_block(problem, work, *share), [[t] for t in tasks])
+            shares = [[task] for task in tasks]
+            self._run_and_mend(lambda share: run_block(problem, work, *share), shares, work)
 
     def carry(self, backward: bool) -> Numbers:
         """Sweep in one direction alone, for its `exit`."""
@@ -109,12 +110,12 @@ class Solver:
             seams.warm_up(plan.warm_up)
         return swept + traced
 
-    def _run_and_mend(self, run_share: Callable[[Share], Any], shares: list[Share]) -> None:
+    def _run_and_mend(self, run_share: Callable[[Share], Any], shares: list[Share], job: Any = None) -> None:
         guessed = self._prepare_seams()
         self.results = run_all(run_share, shares, self.problem.threads)
         for seams in guessed:
             if self._traces and seams.flow.backward:
-                seams.mend(lambda block: self.results.append(self._job(block)))
+                seams.mend(lambda block: self.results.append(job(block)))
             elif (changed := seams.mend()).any():
                 stale = [i for i, share in enumerate(shares) if changed[pieces_in(share)].any()]
                 redone = run_all(run_share, [shares[i] for i in stale], self.problem.threads)

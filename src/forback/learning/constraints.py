@@ -24,8 +24,11 @@ def read_pattern(transitions: Any, names: Names) -> tuple[Floats, Any]:
     if not is_sparse(transitions):
         require_memory(24 * count * count, f"fitting {count:,} states", "use fewer")
     if not isinstance(transitions, str):
-        given = arranged(labelled(transitions), "transitions", names, names)
-        moves = read_sparse(given) if is_sparse(given) else probabilities(given, "transitions")
+        if is_sparse(transitions):
+            moves = read_sparse(transitions)
+        else:
+            given = arranged(labelled(transitions), "transitions", names, names)
+            moves = probabilities(given, "transitions")
         require_shape(moves.shape == (count, count), moves, "transitions", f"{count, count}")
         if not (leaves := moves.sum(axis=1) > 0).all():
             raise ValueError(f"transitions[{names[leaves.argmin()]!r}] allows no move; allow one")

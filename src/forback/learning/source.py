@@ -95,6 +95,7 @@ class Source:
         rows = encode(family, self.values, self.sequences, self.expected)
         beside = self.covariates, self.encode_labels(states)
         self.data = Data(rows, self.sequences.lengths, *beside, self.resumed)
+        self.data.firsts = self.sequences.firsts  # rather than a second copy
         self.x = self.values = self.labels = None  # type: ignore[assignment]
 
     def encode_labels(self, states: Alphabet | None) -> NDArray[Any] | None:
