@@ -43,7 +43,10 @@ def encoded_rows(
         first = max(chosen.start - family.lags, 0)
         rows: Any = range(first, chosen.stop)
         starts = firsts[firsts.searchsorted(first, "right") : firsts.searchsorted(chosen.stop)]
-        part, lengths = values[first : chosen.stop], np.diff(np.r_[first, starts, chosen.stop])
+        part, lengths = (
+            values[first : chosen.stop],
+            np.diff(np.concatenate([[first], starts, [chosen.stop]])),
+        )
         wanted: Any = slice(chosen.start - first, None)
     else:
         runs = chosen[:, None] + np.arange(-family.lags, 1)

@@ -87,8 +87,8 @@ def _own_exit(pose: Pose, backward: bool, part: Source) -> Numbers | None:
     problem = _bordered(pose, part)
     first, stop = problem.bounds_at(0 if backward else problem.rows - 1)
     row, stride = first if backward else stop, Budget.usual(problem).rows
-    if (found := forgotten(problem, row, backward, (stop - first) / 4, stride)) is not None:
-        return found
+    if proof := forgotten(problem, row, backward, (stop - first) / 4, stride):
+        return proof[0]
     entry = problem.future if backward else problem.resume
     return _exit(pose, backward, part) if len(problem.lengths) > 1 or entry is None else None
 

@@ -10,9 +10,11 @@ from forback.emissions.family import Family
 from forback.engine.arithmetic import Floats, Numbers
 from forback.engine.compiling import compiled_methods, kernel
 from forback.engine.memory import aligned_empty
-from forback.engine.tracing import any_lane, is_nan, lane_sum, load, spread, store, where
+from forback.engine.tracing import any_lane, is_nan, lane_sum, load, minimum, spread, store, where
 from forback.parameters import ByState, Names, by_state, require_shape
 from forback.values import require_observations
+
+_STRIP = 8  # steps that every column reads while they are in the nearest cache
 
 
 @compiled_methods
@@ -75,7 +77,7 @@ class Columnwise(Family):
         return (1 + self.statistics) * self.n_states * self.columns
 
     def add_statistics(self, x: Numbers, weights: Numbers, totals: Floats) -> None:
-        work = aligned_empty((self.n_states, 1 + self.statistics), x.dtype)
+        work = aligned_empty((self.columns, self.n_states, 1 + self.statistics), x.dtype)
         _add_statistics(self._formulas, x, weights, work, totals)
 
     def _sums(self, totals: Floats) -> Floats:
@@ -115,19 +117,20 @@ def _screen(formulas: Formulas, data: Floats, usable: NDArray[np.bool_]) -> None
 def _add_statistics(
     formulas: Formulas, x: Numbers, weights: Numbers, work: Numbers, totals: Floats
 ) -> None:
-    (states, count), columns = work.shape, x.shape[1]
+    columns, states, count = work.shape
+    for sums in work.flat:
+        store(sums, spread(0.0, x[0, 0]))
+    for first in range(0, len(x), _STRIP):
+        for d in range(columns):
+            for t in range(first, minimum(first + _STRIP, len(x))):
+                value = load(x[t, d])
+                present, prepared = value == value, formulas.prepare(value, d)
+                for k in range(states):
+                    weight, own = where(present, weights[t, k], 0.0), work[d, k]
+                    store(own[0], own[0] + weight)
+                    for s, term in enumerate(formulas.statistics(prepared, k, d)):
+                        store(own[s + 1], own[s + 1] + weight * where(weight > 0, term, 0.0))
     for d in range(columns):
         for k in range(states):
             for s in range(count):
-                store(work[k, s], spread(0.0, x[0, 0]))
-        for t in range(len(x)):
-            value = load(x[t, d])
-            present, prepared = value == value, formulas.prepare(value, d)
-            for k in range(states):
-                weight, sums = where(present, weights[t, k], 0.0), work[k]
-                store(sums[0], sums[0] + weight)
-                for s, term in enumerate(formulas.statistics(prepared, k, d)):
-                    store(sums[s + 1], sums[s + 1] + weight * where(weight > 0, term, 0.0))
-        for k in range(states):
-            for s in range(count):
-                totals[(s * states + k) * columns + d] += lane_sum(work[k, s])
+                totals[(s * states + k) * columns + d] += lane_sum(work[d, k, s])

@@ -26,6 +26,7 @@ class Checkpoints:
     ) -> None:
         self._problem, self._backward, self._onward = problem, backward, -1 if backward else 1
         self._spacing, self._stride, self._slots = spacing, stride, slots
+        self._horizon = _FIRST_HORIZON
         self._stored: list[tuple[int, Numbers | None]] = []
 
     def at(self, row: int) -> Numbers | None:
@@ -39,8 +40,10 @@ class Checkpoints:
         known, message = stored[-1] if stored else (stop if self._backward else first, None)
         if (distance := abs(row - known)) > self._spacing:
             effort = self._spacing / 2 if self._slots else distance / 4
-            if (found := forgotten(problem, row, self._backward, effort, self._stride)) is not None:
-                return found
+            limits = effort, self._stride, self._horizon
+            if proof := forgotten(problem, row, self._backward, *limits):
+                message, self._horizon = proof
+                return message
         while known != row:
             seams = _seams_to_leave(
                 -(-abs(row - known) // self._spacing), self._slots - len(stored)
@@ -76,14 +79,20 @@ def carry(problem: Problem, row: int, target: int, message: Numbers | None, stri
 
 
 def forgotten(
-    problem: Problem, row: int, backward: bool, effort: float, stride: int
-) -> Numbers | None:
+    problem: Problem,
+    row: int,
+    backward: bool,
+    effort: float,
+    stride: int,
+    horizon: int = _FIRST_HORIZON,
+) -> tuple[Numbers, int] | None:
     """The message at a row from the steps nearby, if they prove that further ones do not matter.
 
     The true message is a mixture of those swept from each single state at the horizon. Where all of
-    those agree, so does it. This sweeps at most about `effort` rows.
+    those agree, so does it. This sweeps at most about `effort` rows, and also returns the horizon
+    that sufficed.
     """
-    states, horizon = problem.chain.states, _FIRST_HORIZON
+    states = problem.chain.states
     first, stop = problem.bounds_at(row - (not backward))
     reach = min(stop - 1 - row if backward else row - first - 1, effort / states)
     if not problem.is_linear or states > max(stride // 4, _FEW_STATES):
@@ -96,8 +105,8 @@ def forgotten(
             messages = carry_each(part, np.zeros(states, np.int64), steps, backward, messages)
         possible = messages[np.isfinite(problem.exact.logs(messages)).any(axis=1)]
         if not len(possible):
-            return messages[:1]
+            return messages[:1], horizon
         if widest_gap(possible, possible[:1].repeat(len(possible), axis=0)) <= SEAM_TOLERANCE:
-            return possible[:1]
-        horizon *= 4
+            return possible[:1], horizon
+        horizon *= 3
     return None

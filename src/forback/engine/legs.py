@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forback.engine.arithmetic import Floats, Numbers
+from forback.engine.arithmetic import Floats
 from forback.engine.checkpoints import Checkpoints
 from forback.engine.inversion import Inverter
 from forback.engine.lanes import WIDTH
 from forback.engine.pieces import CACHED_VALUES
-from forback.engine.problem import Problem
+from forback.engine.problem import Pilot, Problem
 from forback.engine.rows import MOST_AT_ONCE
 from forback.engine.solving import Solver
 
 _FOR_SEAMS = 32 << 20
 _SEAM = 1400  # bytes beside its messages
 _MOST_SEQUENCES = 1 << 14
-_LARGEST_BLOCK = 16 << 20  # malloc reuses blocks up to about this size, which spares page faults
+_LARGEST_BLOCK = 30 << 20  # malloc reuses blocks up to about this size, which spares page faults
 _AMPLE = 256 << 10  # bytes for each state that leave room to cut a leg into pieces
 _SCRATCH = 80  # bytes for each state-step, in wide numbers
 _CHECKPOINT = 400  # bytes beside its numbers
@@ -62,8 +62,8 @@ class Budget(NamedTuple):
         if memory < _AMPLE * width:
             rows = memory * 3 // 4 // (for_each_row + 2 * _SCRATCH * width)
             return Budget(min(max(rows, 1), usual.rows), slots, max(rows, 1) * states, 1)
-        rows = min(memory // 4 // for_each_row, _LARGEST_BLOCK // (8 * states), usual.rows)
-        values = memory // 2 // _SCRATCH * states // width
+        rows = min(memory // 2 // for_each_row, _LARGEST_BLOCK // (8 * states), usual.rows)
+        values = memory * 3 // 8 // _SCRATCH * states // width
         room = min(values // 2, max(4 * CACHED_VALUES, 2048 * states), problem.room)
         return Budget(max(rows, 1), slots, room, values // room)
 
@@ -87,8 +87,6 @@ class Legs:
 
     log_likelihoods: Floats
     """Each sequence's, over the legs so far."""
-    exit: Numbers
-    """The travelling message, if `exits` were asked for."""
 
     def __init__(
         self,
@@ -102,16 +100,17 @@ class Legs:
         self._exits = exits
 
     def __iter__(self) -> Iterator[tuple[slice, Solver]]:
-        problem = self._problem
-        if self._budget is not None or self._exits or not _is_small(problem):
-            yield from self._walk(self._budget or Budget.usual(problem))
-        else:
+        problem, budget = self._problem, self._budget
+        if budget is None and not self._exits and _fits_one_leg(problem):
             yield _ALL, (solver := Solver(problem, *self._options))
             self.log_likelihoods = solver.log_likelihoods()
+        else:
+            yield from self._walk(budget or Budget.usual(problem))
 
     def _walk(self, budget: Budget) -> Iterator[tuple[slice, Solver]]:
         both_ways, traces = self._options
-        problem = replace(self._problem, room=budget.room, threads=budget.threads)
+        pilot = self._problem.pilot or Pilot()
+        problem = replace(self._problem, room=budget.room, threads=budget.threads, pilot=pilot)
         backward, rows = traces or budget.inverts, problem.rows
         stride = max(budget.rows, _SHORTEST_CARRY // problem.chain.states)
         stored = Checkpoints(problem, not backward, budget.rows, stride, budget.slots)
@@ -126,10 +125,11 @@ class Legs:
             yield slice(first, stop), (solver := Solver(part, both_ways, traces, exits=True))
             totals, sequence = solver.log_likelihoods(), problem.sequence_at(first)
             self.log_likelihoods[sequence : sequence + len(totals)] += totals
-            self.exit = message = solver.exit(backward)
+            message = solver.exit(backward)
 
 
-def _is_small(problem: Problem) -> bool:
-    """A quick test that one leg will do."""
-    data = problem.data
-    return type(data) is np.ndarray and len(data) * problem.chain.states**2 < _SURELY_SMALL
+def _fits_one_leg(problem: Problem) -> bool:
+    if type(data := problem.data) is not np.ndarray:
+        return False
+    surely = len(data) * problem.chain.states**2 < _SURELY_SMALL  # this spares small calls the rest
+    return surely or Budget.usual(problem).rows >= problem.rows

@@ -14,7 +14,7 @@ from forback.engine.problem import Problem
 CACHED_VALUES = 1 << 16
 """State-steps in a task that its few scratch arrays can keep in cache."""
 
-_SMALLEST_TASK = 50_000  # nanoseconds; below this, waking a thread costs more than it saves
+_SMALLEST_TASK = 100_000  # nanoseconds; below this, waking a thread costs more than it saves
 
 Groups = NDArray[Any]
 """Pieces that advance together, one in each lane. See `group_dtype`."""
@@ -87,7 +87,7 @@ def make_tasks(pieces: Pieces, problem: Problem, only: Integers | None = None) -
     for part, width in (order[:alone], 1), (order[alone:], WIDTH):
         if len(part):
             cost = transitions.lone_cost if width == 1 else transitions.lane_cost
-            most = min(CACHED_VALUES, problem.room / 4) / transitions.states
+            most = min(CACHED_VALUES, problem.room / 4) / problem.breadth
             rows = min(most, max(total / 8, _SMALLEST_TASK / cost))
             tasks += _deal(pieces, part, width, int(rows / width))
     return tasks

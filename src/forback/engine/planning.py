@@ -10,7 +10,7 @@ from forback.engine.blocks import carry_each
 from forback.engine.compiling import inlined, kernel
 from forback.engine.lanes import WIDTH
 from forback.engine.pieces import CACHED_VALUES, Pieces
-from forback.engine.problem import Problem
+from forback.engine.problem import Pilot, Problem
 from forback.engine.tracing import maximum
 
 SEAM_TOLERANCE = 1e-13
@@ -20,7 +20,8 @@ _FEWEST_PIECES = 2 * WIDTH  # a constant, as results must not depend on the numb
 _SHORTEST_PIECE = 8
 _WORTH_CUTTING = 200_000  # nanoseconds of sweeping that repay the planning
 _PILOT_SHARE = 1 / 12  # of the time that sweeping without a warm-up would take
-_SHORTEST_RELAY_LEG = 100_000  # nanoseconds
+_SHORTEST_RELAY = 600_000  # nanoseconds
+_PILOT_USES = 8
 _MOST_TRANSFER_WORK = 72
 _ONE_UNCUT = np.zeros(1, bool)
 
@@ -36,7 +37,7 @@ class Plan(NamedTuple):
 
 
 def needs_cutting(problem: Problem) -> bool:
-    lengths, states = problem.lengths, problem.chain.states
+    lengths, states = problem.lengths, problem.breadth
     longest = lengths.item() if len(lengths) == 1 else int(lengths.max())
     quick = longest * problem.chain.transitions.lone_cost < _WORTH_CUTTING
     if longest < 64 or (quick and WIDTH * longest * states <= problem.room):
@@ -63,13 +64,16 @@ def make_plan(problem: Problem, directions: int) -> Plan:
         return whole
 
     longest, total = int(lengths.max()), int(lengths.sum())
-    cached, roomy = _rows_of(CACHED_VALUES, chain.states), _rows_of(problem.room, chain.states)
+    cached, roomy = (_rows_of(n, problem.breadth) for n in (CACHED_VALUES, problem.room))
     lone_cost, lane_cost = chain.transitions.lone_cost, chain.transitions.lane_cost
     transfers = chain.states**2 * directions * total / longest <= _MOST_TRANSFER_WORK
     first_try = max(min(cached, longest // _FEWEST_PIECES) // 32, 6)
     patience = _PILOT_SHARE * longest * lone_cost / (WIDTH * lane_cost)
-    warm_up = _time_to_forget(problem, first_try, min(patience, longest / 16, roomy / 8))
-    if warm_up is not None:
+    if not (pilot := problem.pilot or Pilot()).uses_left:
+        found = _time_to_forget(problem, first_try, min(patience, longest / 16, roomy / 8))
+        pilot.warm_up, pilot.uses_left = found and math.ceil(pilot.margin * found), _PILOT_USES
+    pilot.uses_left -= 1
+    if (warm_up := pilot.warm_up) is not None:
         # Longer pieces spend less on warming up, but spill out of the caches.
         length = min(max(cached, min(16 * warm_up, 3 * cached), 6 * warm_up), roomy)
     elif transfers:
@@ -77,7 +81,7 @@ def make_plan(problem: Problem, directions: int) -> Plan:
     elif longest <= roomy and (total >= WIDTH * longest / 2 or longest <= 4 * WIDTH * cached):
         return whole  # a relay would only add a pass
     else:
-        length = min(max(cached, math.ceil(_SHORTEST_RELAY_LEG / lone_cost)), roomy)
+        length = min(max(cached, math.ceil(_SHORTEST_RELAY / lone_cost)), roomy)
     count = _FEWEST_PIECES * math.ceil(total / (_FEWEST_PIECES * length))
     # Each further sequence may round its share of the pieces up.
     length = math.ceil(total / max(count - len(lengths) + 1, count // 2))

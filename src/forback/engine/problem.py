@@ -82,6 +82,18 @@ def _flat(states: int) -> Weights:
     return Weights(np.ones(states))
 
 
+@dataclass
+class Pilot:
+    """What trials found of how soon a chain forgets, kept for the next few problems like it."""
+
+    warm_up: int | None = None
+    uses_left: int = 0
+    margin: float = 1.0
+
+    def fell_short(self) -> None:
+        self.uses_left, self.margin = 0, min(1.25 * self.margin, 2)
+
+
 @dataclass(slots=True)
 class Problem:
     chain: Chain
@@ -105,6 +117,7 @@ class Problem:
     room: int = 1 << 22
     """The most state-steps in a group of pieces. It bounds the scratch memory of a thread."""
     threads: int | None = None
+    pilot: Pilot | None = None
 
     @property
     def exact(self) -> Any:
@@ -117,6 +130,11 @@ class Problem:
     @property
     def end(self) -> Weights | None:
         return None if self.open_ended else self.chain.end
+
+    @property
+    def breadth(self) -> int:
+        """The scratch memory of a step, in states. Each takes about four times a column's."""
+        return self.chain.states + (0 if self.score is None else self.data.shape[1] // 4)
 
     @property
     def rows(self) -> int:

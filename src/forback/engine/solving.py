@@ -110,13 +110,17 @@ class Solver:
             seams.warm_up(plan.warm_up)
         return swept + traced
 
-    def _run_and_mend(self, run_share: Callable[[Share], Any], shares: list[Share], job: Any = None) -> None:
+    def _run_and_mend(
+        self, run_share: Callable[[Share], Any], shares: list[Share], job: Any = None
+    ) -> None:
         guessed = self._prepare_seams()
         self.results = run_all(run_share, shares, self.problem.threads)
         for seams in guessed:
             if self._traces and seams.flow.backward:
                 seams.mend(lambda block: self.results.append(job(block)))
             elif (changed := seams.mend()).any():
+                if self.problem.pilot is not None:
+                    self.problem.pilot.fell_short()
                 stale = [i for i, share in enumerate(shares) if changed[pieces_in(share)].any()]
                 redone = run_all(run_share, [shares[i] for i in stale], self.problem.threads)
                 for i, result in zip(stale, redone, strict=True):

@@ -105,10 +105,11 @@ class Trainer:
             family.score(take_columns(x, _OBSERVATIONS), out)
             _rule_out_other_states(x, out)
 
-        chain = self.form.chain(parameters, data.covariates)
+        chain, rows = self.form.chain(parameters, data.covariates), data.rows
+        score: Any = family.lookup or family.score
         if labels and data.labels is not None:
-            return Problem(chain, data.with_labels, score_with_labels, data.firsts, data.lengths)
-        return Problem(chain, data.rows, family.lookup or family.score, data.firsts, data.lengths)
+            rows, score = data.with_labels, score_with_labels
+        return Problem(chain, rows, score, data.firsts, data.lengths, pilot=data.pilot)
 
     def posteriors(self, parameters: Parameters, data: Data) -> Floats:
         problem = self.problem(parameters, self.family.replaced(parameters), data)

@@ -1,7 +1,7 @@
 """Training data, checked and encoded, and parts of it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forback.engine.arithmetic import Floats, Integers
-from forback.engine.problem import Problem
+from forback.engine.problem import Pilot, Problem
 from forback.engine.rows import Array, on_demand
 
 Result = TypeVar("Result")
@@ -31,6 +31,7 @@ class Data:
     """(T, 1) states, NaN where unknown."""
     resumed: bool = False
     """Whether the first sequence began before these rows."""
+    pilot: Pilot = field(default_factory=Pilot)
 
     def each(self, function: Callable[["Data"], Result]) -> list[Result]:
         """`function` of each part that is held in one place."""
