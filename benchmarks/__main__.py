@@ -1,11 +1,11 @@
-"""Print forback's time beside hmmlearn's, dynamax's and deeptime's, in nanoseconds a step."""
+"""Print forback's times, beside those of its peers where it has any."""
 
 import argparse
 import itertools
 import math
 from statistics import geometric_mean
 
-from benchmarks import cells, startup, training, workloads
+from benchmarks import banded, cells, cluster, genome, startup, streams, training, workloads
 
 _STATES = {"ordinary": [2, 3, 8, 16, 50, 256, 1024], "hard": [3, 8, 16, 50]}
 _KINDS = {"ordinary": workloads.ORDINARY, "hard": workloads.HARD}
@@ -15,7 +15,7 @@ _PRODUCTS = {"smooth": 2, "log_likelihood": 1, "viterbi": 1}  # vector-matrix pr
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     for name, choices in [
-        ("parts", ("startup", *_KINDS, "training")),
+        ("parts", ("startup", *_KINDS, "training", "streams", "genome", "banded", "cluster")),
         ("kinds", workloads.ORDINARY + workloads.HARD),
         ("shapes", workloads.SHAPES),
         ("verbs", cells.VERBS),
@@ -31,6 +31,14 @@ def main():
             _report(part, options)
     if "training" in options.parts:
         training.report(options.states, options.shapes, options.steps)
+    if "streams" in options.parts:
+        streams.report(options.states)
+    if "genome" in options.parts:
+        genome.report(options.steps)
+    if "banded" in options.parts:
+        banded.report(options.states)
+    if "cluster" in options.parts:
+        cluster.report()
 
 
 def _report(part, options):

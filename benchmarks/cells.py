@@ -31,18 +31,23 @@ def measure(work, verb, hard=False):
     runs = {"forback": (peers.forback(work, verb)[0], len(work.x))}
     for name in PEERS if hard else PEERS[:-1]:
         # These take a millisecond a step at 1,024 states, so they get the first rows only.
-        scalar = name != "dynamax" and not hard
+        scalar = not hard and (name != "dynamax" or len(work.lengths) == 1)
         part = work.head(_MOST_SCALAR_WORK // len(work.model.states) ** 2) if scalar else work
         call, answer = getattr(peers, name)(part, verb)
         if _agrees(part, verb, call, answer):
             runs[name] = call, len(part.x)
         elif not hard or name == "hmmlearn_log":
             raise AssertionError(f"{name} and forback disagree on {verb}")
-    best = dict.fromkeys(runs, math.inf)
-    for _ in range(_ROUNDS):
-        for name, (call, steps) in runs.items():
-            best[name] = min(best[name], quickest(call) * 1e9 / steps)
+    times = in_turns([call for call, _ in runs.values()])
+    best = {name: time * 1e9 / runs[name][1] for name, time in zip(runs, times, strict=True)}
     return Cell(best["forback"], {name: best.get(name) for name in (PEERS if hard else PEERS[:-1])})
+
+
+def in_turns(calls, rounds=_ROUNDS):
+    """Each call's shortest time. They take turns, so that a busy spell does not fall on one."""
+    return list(
+        map(min, zip(*([quickest(call) for call in calls] for _ in range(rounds)), strict=True))
+    )
 
 
 def quickest(call, seconds=0.06):

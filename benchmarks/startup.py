@@ -6,7 +6,7 @@ import sys
 import tempfile
 
 from benchmarks import peers, workloads
-from benchmarks.cells import quickest
+from benchmarks.cells import in_turns, quickest
 
 _SMOOTH = """
 import numpy as np, forback as fb
@@ -19,8 +19,7 @@ def report():
     for kind in workloads.ORDINARY:
         work = workloads.make(kind, 3, "long", steps=100)
         calls = peers.forback(work, "smooth")[0], peers.hmmlearn(work, "smooth")[0]
-        rounds = [[quickest(call) * 1e6 for call in calls] for _ in range(5)]
-        ours, theirs = map(min, zip(*rounds, strict=True))
+        ours, theirs = (time * 1e6 for time in in_turns(calls, rounds=5))
         print(f"100 steps, 3 states, {kind}: {ours:.1f} us; hmmlearn {theirs:.1f} us, ", end="")
         print(f"{theirs / ours:.1f}x")
 

@@ -23,7 +23,7 @@ class Workload:
         if len(self.lengths) == 1:
             lengths = np.minimum(self.lengths, steps)
         else:
-            lengths = self.lengths[: max(np.searchsorted(self.lengths.cumsum(), steps), 2)]
+            lengths = self.lengths[: max(np.searchsorted(self.lengths.cumsum(), steps), 1)]
         return replace(self, x=self.x[: lengths.sum()], lengths=lengths)
 
 

@@ -118,8 +118,8 @@ class Stream:
             final = online.step()
         if final is None:
             problem = online.problem(data, moves)
-            answer, totals = self._ask(problem, self.steps, sequences, online.filter)
-            final = online.accept(data, moves, *answer, totals.item())
+            (filtered, exit), totals = self._ask(problem, self.steps, sequences, online.filter)
+            final = online.accept(data, moves, filtered, exit, totals.item())
         if lags := reader.family.lags:
             self._tail = np.concatenate([self._tail, values[-lags:]])[-lags:]
         return final

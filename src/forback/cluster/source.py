@@ -165,6 +165,8 @@ def _first_row(part: Source) -> dict[str, Any]:
 def _joined(part: Source, seam: Any = None) -> Source:
     """With the next partition's first row, if a sequence goes on into that."""
     if seam is not None:
-        longer = {name: np.concatenate([getattr(part.data, name)[:], seam[name]]) for name in seam}
+        longer: Any = {
+            name: np.concatenate([getattr(part.data, name)[:], seam[name]]) for name in seam
+        }
         (part := copy.copy(part)).data = replace(part.data, **longer)
     return part

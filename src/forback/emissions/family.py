@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from forback.display import one_line
 from forback.emissions.base import Emissions
-from forback.engine.arithmetic import Floats, Integers, Numbers
+from forback.engine.arithmetic import Floats, Numbers
 from forback.engine.lanes import Lanes
 from forback.links import Link
 from forback.parameters import Immutable, Names, by_state, listing
@@ -99,7 +99,7 @@ class Family(Emissions, Immutable):
             )
         return self
 
-    telling_rows: ClassVar[Callable[[NDArray[Any]], Integers] | None] = None
+    telling_rows: ClassVar[Any] = None
     """Finds the raw rows that `template` must see, beside a sample: the first or last of a kind."""
 
     @classmethod

@@ -56,7 +56,9 @@ class Transitions:
     @cached_property
     def pattern(self) -> Pattern:
         """The moves that ever have weight."""
-        return Pattern.of(self.matrices.any(axis=0)) if self._pattern is None else self._pattern
+        if self._pattern is not None:
+            return self._pattern
+        return Pattern.of(np.asarray(self.matrices.any(axis=0)))
 
     @cached_property
     def weights(self) -> Floats:

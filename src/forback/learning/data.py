@@ -24,7 +24,8 @@ _MOST_LABEL_PLACES = 1 << 16
 class Data:
     """Data that is spread over a cluster has `Rows` here, and its own `each` and `solve`."""
 
-    rows: Array
+    rows: Any
+    """(T, D) encoded observations. They may be `Rows`, but not in a sample."""
     lengths: Integers
     covariates: Any = None
     labels: Any = None
@@ -109,8 +110,8 @@ class Data:
         return centres, np.sqrt(shares @ (variances + (means - centres) ** 2))
 
     def _part(self, rows: Any, lengths: Integers) -> "Data":
-        others = (None if part is None else part[rows] for part in (self.covariates, self.labels))
-        return Data(self.rows[rows], lengths, *others)
+        z, labels = (None if a is None else a[rows] for a in (self.covariates, self.labels))
+        return Data(self.rows[rows], lengths, z, labels)
 
 
 def _side_by_side(left: Array, right: Array, rows: Any) -> NDArray[Any]:

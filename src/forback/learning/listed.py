@@ -35,7 +35,7 @@ class Listed(Fixed):
         return values[self._pattern.sources]
 
     def _leaving(self, moves: Floats) -> Floats:
-        return np.bincount(self._pattern.sources, moves, self._pattern.states)
+        return np.bincount(self._pattern.sources, moves, self._pattern.states).astype(float)
 
     def chain(self, parameters: Parameters, covariates: Any) -> Chain:
         start, moves, end = self._probabilities(parameters)

@@ -115,7 +115,7 @@ class Search:
         for _ in range(states + _PATIENCE):
             best = runs[0]
             posteriors = trainer.posteriors(best.ascent.point.parameters, data)
-            splits = np.resize(rng.permutation(states), min(max(states, 8), 16))
+            splits = np.resize(rng.permutation(states), min(max(states, 8), 16)).tolist()
             found = self._race(trainer, data, [starts.reshuffle(posteriors, k) for k in splits], 1)
             self._tried, self._finished = self._tried + len(splits), self._finished + len(found)
             runs = _distinct(runs + found)
