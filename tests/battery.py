@@ -135,7 +135,7 @@ CROSSINGS = {
 def seams_every(steps, crossing):
     """Make the engine cut even short sequences, and cross the seams in the given way."""
 
-    def make_plan(problem, directions):
+    def make_plan(problem):
         return planning.Plan(*planning.cut(problem, steps), *CROSSINGS[crossing])
 
     with (

@@ -256,14 +256,12 @@ def test_a_state_far_from_all_data_is_reported(name, far):
 
 @notes_allowed
 @every_family
-def test_left_to_right_stages_are_found(name, request):
-    if name == "exponential":
-        request.applymarker(pytest.mark.xfail(reason="the search stops at a lesser optimum"))
+def test_left_to_right_stages_are_found(name):
     rng = np.random.default_rng(6)
     stages = [np.repeat([0, 1, 2], [*rng.integers(8, 20, 2), 1]) for _ in range(30)]
     path, lengths = np.concatenate(stages), list(map(len, stages))
     x = truth(name, 2).sample(path % 2, rng)
-    model = fitted(name, x, 3, lengths=lengths, transitions="left-to-right").model
+    model = fitted(name, x, 3, lengths=lengths, transitions="left-to-right", n_starts=None).model
     assert_array_equal(model.transitions[[0, 1, 2, 2], [2, 0, 0, 1]], 0)
     if name not in ("bernoulli", "categorical"):  # one symbol says too little of the last stage
         assert (model.viterbi(x, lengths=lengths).states == path).mean() > 0.85

@@ -155,6 +155,7 @@ class Wide(Number):
     exponent: Lanes
     parts = ("mantissa", "exponent")
     constants: ClassVar = {0: (1.0, -math.inf), 1: (1.0, 0.0)}
+    sum_of_logs: ClassVar = np.logaddexp
 
     @staticmethod
     def parts_of(weights: Floats) -> list[Floats]:
@@ -204,6 +205,7 @@ class MaxPlus(Number):
     score: Lanes
     parts = ("score",)
     constants: ClassVar = {0: (-math.inf,), 1: (0.0,)}
+    sum_of_logs: ClassVar = np.maximum
 
     @staticmethod
     def parts_of(weights: Floats) -> list[Floats]:

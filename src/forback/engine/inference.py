@@ -32,24 +32,32 @@ from forback.engine.threads import run_all
 
 
 def log_likelihoods(problem: Problem) -> Floats:
-    totals = _by_bounds(_smooth_in_legs, problem, RAISED_SUM_PRODUCT, NO_FLOATS, None, None)
-    if totals is not None:
-        return totals
+    if _never_forgets(problem):
+        totals = _by_bounds(_smooth_in_legs, problem, RAISED_SUM_PRODUCT, NO_FLOATS, None, None)
+        if totals is not None:
+            return totals
     for _, solver in (legs := Legs(problem)):
         solver.run()
     return legs.log_likelihoods
 
 
+def _never_forgets(problem: Problem) -> bool:
+    """The weights of states that a one-way chain has left dwindle for ever, so it cannot be cut.
+
+    Raised to a least weight, they are soon the same whatever came before.
+    """
+    return problem.chain.transitions.is_one_way and needs_cutting(problem)
+
+
+def _smooths_raised(problem: Problem) -> bool:
+    """In a sparse chain, distant states soon need wide numbers, which take three times as long."""
+    return problem.chain.transitions.is_sparse or _never_forgets(problem)
+
+
 def _by_bounds(
     solve: Callable[..., Floats | None], problem: Problem, raised: Arithmetic, *options: Any
 ) -> Floats | None:
-    """Solve a long one-way chain in raised numbers. None unless every task proves them tight.
-
-    The weights of states that such a chain has left dwindle for ever, so it never forgets and
-    cannot be cut. Raised to a least weight, they are soon the same whatever came before.
-    """
-    if not (problem.chain.transitions.is_one_way and needs_cutting(problem)):
-        return None
+    """Solve in raised numbers. None unless every task proves them tight."""
     if problem.resume is not None or problem.future is not None:  # the proof needs every step
         return None
     totals = solve(replace(problem, arithmetic=raised), *options)
@@ -70,7 +78,9 @@ def predict(problem: Problem) -> tuple[Numbers, Floats]:
 def beliefs(problem: Problem, smoothed: bool, dtype: Any = float) -> tuple[NDArray[Any], Floats]:
     """(T, K) smoothed or filtered probabilities."""
     out = np.empty((len(problem.data) - (problem.future is not None), problem.chain.states), dtype)
-    totals = _by_bounds(_write_all, problem, RAISED_SUM_PRODUCT, True, out) if smoothed else None
+    totals = None
+    if smoothed and _smooths_raised(problem):
+        totals = _by_bounds(_write_all, problem, RAISED_SUM_PRODUCT, True, out)
     return out, _write_all(problem, smoothed, out) if totals is None else totals
 
 
@@ -84,7 +94,7 @@ def smooth_into(
 ) -> tuple[None, Floats]:
     """`beliefs` in bounded memory, into any floats. Row t goes to row order[t], if given."""
     options, totals = (out, order, budget), None
-    if not budget.inverts:
+    if _smooths_raised(problem) and not budget.inverts:
         totals = _by_bounds(_smooth_in_legs, problem, RAISED_SUM_PRODUCT, *options)
     return None, _smooth_in_legs(problem, *options) if totals is None else totals
 
@@ -177,7 +187,9 @@ def pair_probs(problem: Problem, per_step: bool) -> tuple[Floats, Floats]:
 def best_path(problem: Problem) -> tuple[Integers, Floats]:
     """The Viterbi path. Its log-probabilities take the place of the log-likelihoods."""
     path = np.empty((len(problem.data) - (problem.future is not None), 1), np.int64)
-    totals = _by_bounds(_trace_in_legs, problem, RAISED_MAX_PRODUCT, path)
+    totals = None
+    if _never_forgets(problem):
+        totals = _by_bounds(_trace_in_legs, problem, RAISED_MAX_PRODUCT, path)
     if totals is None:
         totals = _trace_in_legs(replace(problem, arithmetic=MAX_PRODUCT), path)
     return path[:, 0], totals

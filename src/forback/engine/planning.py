@@ -52,8 +52,7 @@ def _rows_of(values: int, states: int) -> int:
     return max(values // (WIDTH * states), _SHORTEST_PIECE)
 
 
-def make_plan(problem: Problem, directions: int) -> Plan:
-    """A plan for sweeping in one direction or in two."""
+def make_plan(problem: Problem) -> Plan:
     lengths, chain = problem.lengths, problem.chain
     continued = _ONE_UNCUT
     if len(lengths) > 1 or problem.future is not None:
@@ -66,7 +65,7 @@ def make_plan(problem: Problem, directions: int) -> Plan:
     longest, total = int(lengths.max()), int(lengths.sum())
     cached, roomy = (_rows_of(n, problem.breadth) for n in (CACHED_VALUES, problem.room))
     lone_cost, lane_cost = chain.transitions.lone_cost, chain.transitions.lane_cost
-    transfers = chain.states**2 * directions * total / longest <= _MOST_TRANSFER_WORK
+    transfers = chain.states**2 * total / longest <= _MOST_TRANSFER_WORK
     first_try = max(min(cached, longest // _FEWEST_PIECES) // 32, 6)
     patience = _PILOT_SHARE * longest * lone_cost / (WIDTH * lane_cost)
     if not (pilot := problem.pilot or Pilot()).uses_left:

@@ -148,7 +148,7 @@ class Problem:
         sequence = self.sequence_at(row)
         return (first := self.firsts.item(sequence)), first + self.lengths.item(sequence)
 
-    def logs_in_lanes(self, rows: slice) -> Floats:
+    def logs_in_lanes(self, rows: slice | Integers) -> Floats:
         """(n / WIDTH, K, WIDTH): the log-likelihoods of some rows, unchecked and padded."""
         x = in_lanes(self.data[rows])
         logs = x if self.score is None else np.empty((len(x), self.chain.states), x.dtype)

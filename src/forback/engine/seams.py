@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from forback.engine.arithmetic import Integers, Numbers, reciprocal, rough_log, tidy, zero
+from forback.engine.arithmetic import Integers, Numbers, rough_log
 from forback.engine.blocks import NO_FLOATS, Block, Flow, run_blocks
 from forback.engine.compiling import kernel
 from forback.engine.pieces import Pieces
 from forback.engine.planning import SEAM_TOLERANCE, Plan, gap_between
 from forback.engine.problem import Problem
+from forback.engine.transfers import Transfers
 
 Mask = NDArray[np.bool_]
 
@@ -62,18 +63,6 @@ class Seams:
             front = self._fed_by(front)
             self._hand_over(front)
 
-    def transfer(self) -> None:
-        """Sweep every piece from each state, which gives its K x K matrix, and chain those."""
-        flow, states = self.flow, self.problem.chain.states
-        matrices = np.empty((states, *flow.exits.shape), flow.exits.dtype)
-        units = self.problem.exact.array(np.eye(states))
-        trials = [
-            Flow(flow.backward, units[i : i + 1], matrices[i], NO_FLOATS) for i in range(states)
-        ]
-        feeders = np.flatnonzero(self.fed) - self.onward
-        self._run(feeders, lambda block: block.carry(*trials))
-        _chain(matrices, np.ascontiguousarray(feeders[:: self.onward]), self.onward, flow.entries)
-
     def mend(self, redo: Callable[[Block], Any] | None = None) -> Mask:
         """Make every entry agree with the exit that feeds it. Return the pieces that changed.
 
@@ -93,7 +82,7 @@ class Seams:
         for _ in range(1 if self.plan.warm_up is None else _MOST_ROUNDS):
             broken = repair(broken) if len(broken) else broken
         if redo is None and self.plan.transfers and 4 * len(broken) > len(self.fed):
-            self.transfer()
+            Transfers(self.problem, self.plan.pieces).apply(self.flow)
             return self.fed
         # In order, no piece is swept more than once again.
         for first in broken[:: self.onward]:
@@ -129,20 +118,3 @@ def _compare(entries: Numbers, exits: Numbers, pieces: Integers, onward: int, ou
         for k in range(entries.shape[1]):
             possible |= rough_log(entries[piece - onward, k]) > -math.inf
         out[i] = possible and gap_between(entries[piece], exits[piece - onward]) > SEAM_TOLERANCE
-
-
-@kernel
-def _chain(matrices: Numbers, feeders: Integers, onward: int, entries: Numbers) -> None:
-    """Set each following piece's entry to the exit that a sweep of its feeder would give."""
-    states = len(matrices)
-    for piece in feeders:
-        following, total = entries[piece + onward], zero(entries[piece, 0])
-        for j in range(states):
-            following[j] = zero(total)
-        for i in range(states):
-            weight = entries[piece, i] * matrices[i, piece, states]
-            total += weight
-            for j in range(states):
-                following[j] += weight * matrices[i, piece, j]
-        for j in range(states):
-            following[j] = tidy(following[j] * reciprocal(total))

@@ -14,6 +14,7 @@ from forback.engine.planning import make_plan
 from forback.engine.problem import Problem
 from forback.engine.seams import Seams
 from forback.engine.threads import run_all
+from forback.engine.transfers import Transfers
 
 Job = Callable[[Block], Any]
 Share = list[Task]
@@ -32,7 +33,7 @@ class Solver:
         self, problem: Problem, both_ways: bool = False, traces: bool = False, exits: bool = False
     ) -> None:
         self.problem, chain, exact = problem, problem.chain, problem.arithmetic[-1]
-        self.plan = plan = make_plan(problem, directions=1 + both_ways)
+        self.plan = plan = make_plan(problem)
         count, start, stop = len(plan.pieces.firsts), chain.start.row(exact), chain.flat.row(exact)
         ahead = behind = stop[:0]
         if exits or plan.heads is not None:
@@ -63,8 +64,8 @@ class Solver:
         """Run `job`, which sweeps the flows. With no job, only carry the messages."""
         problem, plan = self.problem, self.plan
         work = job or (lambda block: block.carry(*self._swept))
-        if plan.heads is not None and plan.warm_up is None and not (job or plan.transfers):
-            self._prepare_seams()  # the relay is the whole sweep
+        if plan.heads is not None and plan.warm_up is None and not job:
+            self._prepare_seams()  # that finds the exits and likelihoods too
         elif len(tasks := make_tasks(plan.pieces, problem)) == 1 and plan.heads is None:
             self.results = [run_block(problem, work, tasks[0])]
         else:
@@ -103,12 +104,17 @@ class Solver:
             return []
         swept = [Seams(self.problem, plan, flow) for flow in self._swept]
         traced = [Seams(self.problem, plan, self.backward)] if self._traces else []
-        if plan.warm_up is None:
-            run_all(Seams.transfer if plan.transfers else Seams.relay, swept, self.problem.threads)
-            return traced
-        for seams in swept + traced:
-            seams.warm_up(plan.warm_up)
-        return swept + traced
+        if plan.warm_up is not None:
+            for seams in swept + traced:
+                seams.warm_up(plan.warm_up)
+            return swept + traced
+        if plan.transfers:
+            transfers = Transfers(self.problem, plan.pieces)
+            for seams in swept + traced:
+                transfers.apply(seams.flow)
+        else:
+            run_all(Seams.relay, swept + traced, self.problem.threads)
+        return traced  # paths that tie may still fail to meet
 
     def _run_and_mend(
         self, run_share: Callable[[Share], Any], shares: list[Share], job: Any = None

@@ -72,7 +72,7 @@ class Transitions:
         """The products that one step needs."""
         return self.states**2 if self.varies else int(np.count_nonzero(self._given[:]))
 
-    @property
+    @cached_property
     def is_sparse(self) -> bool:
         return self.states > _FEWEST_LISTED and 4 * self._count < self.states**2
 

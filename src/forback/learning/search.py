@@ -112,7 +112,8 @@ class Search:
             return runs
         self._progress.begin("merging and splitting states", None)
         starts, idle = Starts(trainer, data, pooled_fit(trainer, data, self._template, 3), rng), 0
-        for _ in range(states + _PATIENCE):
+        patience = _PATIENCE * _effort(len(data.rows))
+        for _ in range(states + patience):
             best = runs[0]
             posteriors = trainer.posteriors(best.ascent.point.parameters, data)
             splits = np.resize(rng.permutation(states), min(max(states, 8), 16)).tolist()
@@ -120,7 +121,7 @@ class Search:
             self._tried, self._finished = self._tried + len(splits), self._finished + len(found)
             runs = _distinct(runs + found)
             idle = 0 if runs[0].fair > best.fair + _AGREEMENT else idle + 1
-            if idle == _PATIENCE:
+            if idle == patience:
                 break
         return runs
 
@@ -184,8 +185,13 @@ class Search:
 
 
 def _default_count(states: int, rows: int) -> int:
-    """More states have more optima, and fewer rows make both those and tries cheaper."""
-    return 1 if states == 1 else min(8 * states - 4, 32) * (2 if rows < 1500 else 1)
+    """More states have more optima."""
+    return 1 if states == 1 else min(8 * states - 4, 32) * _effort(rows)
+
+
+def _effort(rows: int) -> int:
+    """Fewer rows make for more optima, and for cheaper tries."""
+    return 2 if rows < 1500 else 1
 
 
 def _with_pseudocounts(trainer: Trainer) -> Trainer:

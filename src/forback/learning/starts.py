@@ -72,6 +72,9 @@ class Starts:
                 (self._places > np.roll(self._places, shift)) == (shift > 0)
             )
             moved = np.flatnonzero(inside & ~same)
+        elif rng.random() < 0.25:  # an era: the earliest or the latest rows of the state
+            by_time = rows[self._places[rows].argsort()][:: rng.choice([1, -1])]
+            moved = by_time[: math.ceil(len(rows) * rng.uniform(0.1, 0.7))]
         else:
             sort = _clusters if rng.random() < 0.7 else _slices
             moved = rows[sort(self._points(rows, window, plain=False), 2, rng) == 1]
