@@ -126,12 +126,12 @@ def test_one_observation_comes_in_many_forms():
         np.array([[2]]),
         pl.Series([2]),
     ):
-        for gap in None, np.nan, [None], np.ma.masked, np.ma.array([7], mask=True):
+        for gap in None, np.nan, pd.NA, [None], np.ma.masked, np.ma.array([7], mask=True):
             stream = LEVELS.stream()
             assert_allclose(
                 np.r_[stream.update(two), stream.update([]), stream.update(gap)], expected
             )
-    for yes in "yes", ["yes"], np.array(["yes"]), 1:
+    for yes in "yes", ["yes"], np.array(["yes"]), np.array("yes"), 1:
         assert_allclose(WORDS.stream().update(yes), WORDS.filter(["yes"]).probs)
 
 
@@ -237,3 +237,27 @@ def test_an_error_leaves_the_stream_as_it_was(lag, bad, message):
     with pytest.raises(ValueError, match=message):
         stream.update(bad)
     assert stream.snapshot() == twin.snapshot()
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"a": [0, 3], "b": [0, 3]}, "as a data frame"),
+        (pd.Series({"b": 3, "time": 0}), "no entry for 'a'"),
+    ],
+)
+def test_a_named_row_is_never_read_by_position(row, message):
+    model = fb.HMM(*CHAIN, fb.Gaussian([[0, 0], [3, 3]], np.ones((2, 2))), columns=["a", "b"])
+    with pytest.raises(ValueError, match=message):
+        model.stream().update(row)
+
+
+def test_a_row_has_its_covariates_beside_it():
+    moves = fb.LogitTransitions([[0, -2], [-1, 0]], [[0, 1], [-1, 0]], ["heat"])
+    model, frame = (
+        fb.HMM([0.5, 0.5], moves, LEVELS.emissions),
+        pd.DataFrame({"heat": X[:2], "x": X[2:4]}),
+    )
+    stream = model.stream()
+    rows = np.r_[stream.update(frame.iloc[0]), stream.update(dict(frame.iloc[1]))]
+    assert_allclose(rows, model.filter(frame).probs)

@@ -82,9 +82,11 @@ def logit_matrices(intercepts: Floats, slopes: Floats, z: Floats) -> Floats:
     return weights.transpose(2, 0, 1).reshape(*z.shape[:-1], *intercepts.shape)
 
 
-def matrices_for(at: Callable[[Floats], Floats], z: Floats, states: int) -> Array:
+def matrices_for(
+    at: Callable[[Floats], Floats], z: Floats, states: int, frugal: bool = False
+) -> Array:
     """`at(z)`, which is made some rows at a time if it is large."""
-    return on_demand((len(z), states, states), partial(_at_rows, at, z))
+    return on_demand((len(z), states, states), partial(_at_rows, at, z), frugal)
 
 
 def _at_rows(at: Callable[[Floats], Floats], z: Floats, rows: Any) -> Floats:
@@ -101,13 +103,8 @@ def are_names(covariates: Any) -> bool:
     return all(isinstance(name, str) for name in names)
 
 
-def read_covariates(
-    given: Any, sequences: Sequences, expected: Format, resumed: bool = False
-) -> Floats:
-    """(T, C) floats. No move leads into a sequence's first row, so that one may be missing.
-
-    `resumed` says that the first sequence began before these rows.
-    """
+def read_covariates(given: Any, sequences: Sequences, expected: Format) -> Floats:
+    """(T, C) floats. No move leads into a sequence's first row, so that one may be missing."""
     if given is None:
         raise ValueError(
             "this model's transitions depend on covariates; pass them as covariates=..."
@@ -119,7 +116,7 @@ def read_covariates(
         )
     try:
         z = as_numbers(read_beside(given, sequences, expected)).astype(float)
-        z[sequences.firsts[resumed:]] = 0
+        z[sequences.firsts[sequences.earlier_steps > 0 :]] = 0
         rule = "every move needs finite covariates; fill the gap, or end the sequence before it"
         require_observations(np.isfinite(z), z, rule)
     except ObservationError as error:

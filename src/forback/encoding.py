@@ -23,11 +23,15 @@ def encoded(family: Emissions, values: Any, sequences: Sequences, expected: Form
 
 
 def encoded_on_demand(
-    family: Emissions, values: NDArray[Any], sequences: Sequences, expected: Format
+    family: Emissions,
+    values: NDArray[Any],
+    sequences: Sequences,
+    expected: Format,
+    frugal: bool = False,
 ) -> Array:
     """The same, unless that would copy much. Words are slow to look up, and larger than codes."""
     words = values.dtype.kind in "OT" or values.itemsize > 8
-    if len(values) * family.encoded_columns > MOST_AT_ONCE and not words:
+    if (frugal or len(values) * family.encoded_columns > MOST_AT_ONCE) and not words:
         make = partial(encoded_rows, family, values, sequences, expected)
         if not np.may_share_memory(make(slice(0, 1)), values):
             return Rows((len(values), family.encoded_columns), make)
@@ -56,8 +60,7 @@ def encoded_rows(
     try:
         return family.encode(part, read_lengths(lengths))[wanted]
     except ObservationError as error:
-        error.args = rows[error.args[0]], *error.args[1:]
-        raise sequences.explained(error, expected) from None
+        raise sequences.explained(error.at(rows[error.row]), expected) from None
 
 
 def encoded_after(
@@ -70,16 +73,15 @@ def encoded_after(
     try:
         return family.encode(np.concatenate([before, values]), read_lengths(lengths))[len(before) :]
     except ObservationError as error:
-        error.args = max(error.args[0] - len(before), 0), *error.args[1:]
-        raise sequences.explained(error, expected) from None
+        raise sequences.explained(error.at(max(error.row - len(before), 0)), expected) from None
 
 
 def require_usable(
     family: Emissions, data: Array, states: int, sequences: Sequences, expected: Format
 ) -> None:
-    for first in range(0, len(data), _CHECKED_AT_ONCE):
+    rows = int(sequences.lengths.sum())  # `data` may also have the first row of another part
+    for first in range(0, rows, _CHECKED_AT_ONCE):
         try:
-            family.check(data[first : first + _CHECKED_AT_ONCE], states)
+            family.check(data[first : min(first + _CHECKED_AT_ONCE, rows)], states)
         except ObservationError as error:
-            error.args = (first + error.args[0], *error.args[1:])
-            raise sequences.explained(error, expected) from None
+            raise sequences.explained(error.at(first + error.row), expected) from None

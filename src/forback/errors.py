@@ -26,9 +26,5 @@ class ImpossibleSequenceError(ValueError):
             "Check the data there, or replace the zeros in the model that rule it out"
         )
 
-    def moved(self, sequence: int, step: int, key: Hashable = None) -> "ImpossibleSequenceError":
-        """The same error, for rows that were only a part of the data."""
-        return type(self)(sequence, step, key, self._at_end)
-
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.sequence, self.step, self.key, self._at_end)

@@ -1,6 +1,7 @@
 """The hidden Markov model and the questions that it answers."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, overload
 
@@ -184,7 +185,7 @@ class HMM(Immutable):
             return Beliefs(query.sequences.restored(probs), totals, self.states, query.sequences)
         if beam is not None:
             raise ValueError("beam cannot be combined with out, memory or method")
-        query = self._reader.query(x, lengths, by, covariates)
+        query = replace(self._reader, frugal=True).query(x, lengths, by, covariates)
         return Beliefs(*smoothing.into(query, out, memory, method), self.states, query.sequences)
 
     def smooth_blocks(
@@ -197,7 +198,8 @@ class HMM(Immutable):
         covariates: Any = None,
     ) -> Iterator[tuple[int, Floats]]:
         """`smooth` as (first row, probabilities) for block after block, within `memory` bytes."""
-        return smoothing.blocks(self._reader.query(x, lengths, by, covariates), memory)
+        query = replace(self._reader, frugal=True).query(x, lengths, by, covariates)
+        return smoothing.blocks(query, memory)
 
     def stream(self, lag: int = 0, *, resume: Mapping[str, Any] | None = None) -> Stream:
         """Filter observations as they arrive, or smooth each with the `lag` steps after it.

@@ -106,4 +106,6 @@ class Query:
         step = inference.first_impossible_step(self.problem, sequence)
         key = None if self.sequences.keys is None else self.sequences.keys[sequence]
         last = int(self.sequences.lengths[sequence]) - 1
-        raise ImpossibleSequenceError(sequence, last if step is None else step, key, step is None)
+        place = self.sequences.step(sequence, last if step is None else step)
+        number = self.sequences.earlier_sequences + sequence
+        raise ImpossibleSequenceError(number, place, key, step is None)

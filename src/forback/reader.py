@@ -27,6 +27,8 @@ class Reader:
     states: Names
     ahead: int = 0
     """The steps past the data that per-step matrices must reach."""
+    frugal: bool = False
+    """Whether even a copy of moderate size could break the caller's budget."""
 
     def query(
         self, x: Any, lengths: Any, by: Any, covariates: Any, numbers: int | None = None
@@ -44,8 +46,10 @@ class Reader:
         if expected.others and covariates is None and sequences.library is not None:
             covariates = x
         chain = self.chain_for(sequences, covariates)
-        encode = encoded_on_demand if numbers is None else encoded
-        data = encode(self.family, values, sequences, expected)
+        if numbers is None:
+            data = encoded_on_demand(self.family, values, sequences, expected, self.frugal)
+        else:
+            data = encoded(self.family, values, sequences, expected)
         return Query(chain, self.family, data, sequences, expected)
 
     def naming(self, covariates: Any) -> "Reader":
@@ -59,7 +63,9 @@ class Reader:
     def chain_for(self, sequences: Sequences, covariates: Any) -> Chain:
         if self.logit is not None:
             z = read_covariates(covariates, sequences, self.logit.format)
-            return self.chain.with_moves(matrices_for(self.logit.at, z[1:], len(self.states)))
+            return self.chain.with_moves(
+                matrices_for(self.logit.at, z[1:], len(self.states), self.frugal)
+            )
         self.require_no_covariates(covariates)
         if self.chain.transitions.varies:
             self._require_matrices(sequences)

@@ -45,6 +45,10 @@ class Sequences:
     """The input's pandas index."""
     several: bool = True
     """Whether the input had a form that can hold several sequences."""
+    earlier_sequences: int = 0
+    """If these rows are only a part of the data, the sequences that come before them."""
+    earlier_steps: int = 0
+    """And the steps of the first sequence that do."""
 
     def restored(self, rows: NDArray[Any], axis: int = 0) -> NDArray[Any]:
         """An array with an entry for each row, in the caller's order."""
@@ -62,7 +66,11 @@ class Sequences:
         return np.split(self.grouped(rows), self.firsts[1:])
 
     def key(self, sequence: int) -> Hashable:
-        return sequence if self.keys is None else self.keys[sequence]
+        return self.earlier_sequences + sequence if self.keys is None else self.keys[sequence]
+
+    def step(self, sequence: int, step: int) -> int:
+        """A step within these rows, counted from the very start of its sequence."""
+        return step if sequence else step + self.earlier_steps
 
     def explained(self, error: ObservationError, expected: Format) -> ValueError:
         """The same error, with the place in the caller's terms."""
@@ -76,7 +84,8 @@ class Sequences:
             place += f", column {expected.names[column] if expected.names else column!r}"
         if len(self.firsts) > 1:
             sequence = int(np.searchsorted(self.firsts, row, "right")) - 1
-            place += f" (step {row - self.firsts[sequence]} of sequence {self.key(sequence)!r})"
+            step = self.step(sequence, row - self.firsts[sequence])
+            place += f" (step {step} of sequence {self.key(sequence)!r})"
         return ValueError(f"{expected.argument} holds {value!r} at {place}, but {rule}")
 
 

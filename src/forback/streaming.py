@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from forback import snapshots
+from forback.chunks import as_rows, has_names
 from forback.covariates import read_covariates
 from forback.display import counted
 from forback.emissions.base import Emissions
@@ -16,13 +17,12 @@ from forback.engine import inference
 from forback.engine.arithmetic import Floats
 from forback.engine.online import Online
 from forback.engine.problem import Problem
-from forback.errors import ImpossibleSequenceError
 from forback.forecasts import Forecast, state_forecasts
-from forback.parameters import Names, plain, require_count
+from forback.parameters import plain, require_count
 from forback.queries import Query, scorer
 from forback.reader import Reader
 from forback.sequences import Sequences, read
-from forback.values import Text, is_missing
+from forback.values import is_missing
 
 _NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64, np.int32, np.uint8])
 _SYMBOLS = _NUMBERS | {str, bytes, np.str_}
@@ -36,8 +36,10 @@ class Stream:
 
     def __init__(self, model: Any, reader: Reader, lag: int, snapshot: Any) -> None:
         family, lag = reader.family, require_count(lag, "lag", 0)
-        if snapshot is not None and lag not in (0, lag := snapshots.lag_of(snapshot)):
-            raise ValueError(f"the snapshot has a lag of {lag:,}, so leave lag out")
+        if snapshot is not None:
+            asked, lag = lag, snapshots.lag_of(snapshot)
+            if asked not in (0, lag):
+                raise ValueError(f"the snapshot has a lag of {lag:,}, so leave lag out")
         self.model, self._reader = model, reader
         self._online = online = Online(reader.chain, scorer(family), family.encoded_columns, lag)
         self._tail = np.empty((0, family.columns), object)  # raw rows, for the family's lags
@@ -101,14 +103,13 @@ class Stream:
         if self._ending is not None:
             raise ValueError("flush has ended this sequence, as the model has end probabilities")
         expected = reader.expected._replace(argument="chunk")
-        rows = _as_rows(
-            chunk, expected.columns, expected.letters, expected.names or expected.states
-        )
+        rows = as_rows(chunk, expected)
         if hasattr(rows, "__len__") and not len(rows):
             return np.empty((0, len(reader.states)))
         values, sequences = read(rows, None, None, expected)
         if len(sequences.lengths) > 1:
             raise ValueError("chunk holds several sequences, but a stream follows just one")
+        sequences.earlier_steps = self.steps
         data = encoded_after(self._tail, reader.family, values, sequences, expected)
         given = chunk if covariates is None or reader is not self._reader else covariates
         moves = self._moves(reader, sequences, given, covariates)
@@ -118,7 +119,7 @@ class Stream:
             final = online.step()
         if final is None:
             problem = online.problem(data, moves)
-            (filtered, exit), totals = self._ask(problem, self.steps, sequences, online.filter)
+            (filtered, exit), totals = self._ask(problem, sequences, online.filter)
             final = online.accept(data, moves, filtered, exit, totals.item())
         if lags := reader.family.lags:
             self._tail = np.concatenate([self._tail, values[-lags:]])[-lags:]
@@ -131,20 +132,17 @@ class Stream:
             varies = reader.chain.transitions.varies
             return reader.moves_into(self.steps, sequences.lengths.item()) if varies else None
         expected = reader.logit.format
-        if covariates is None and not (expected.names and _has_names(given)):
+        if covariates is None and not (expected.names and has_names(given)):
             given = None
         else:
-            given = _as_rows(given, expected.columns, False, expected.names)
-        return reader.logit.at(read_covariates(given, sequences, expected, self.steps > 0))
+            given = as_rows(given, expected)
+        return reader.logit.at(read_covariates(given, sequences, expected))
 
-    def _ask(self, problem: Problem, first: int, sequences: Sequences, *question: Any) -> Any:
+    def _ask(self, problem: Problem, sequences: Sequences, *question: Any) -> Any:
         expected = self._reader.expected._replace(argument="chunk")
         query = Query(problem.chain, self._reader.family, problem.data, sequences, expected)
         query.problem = problem
-        try:
-            return query.ask(*question)
-        except ImpossibleSequenceError as error:
-            raise error.moved(0, first + error.step) from None
+        return query.ask(*question)
 
     def pending(self) -> Floats:
         """(n, K): the rows that are not final yet, given the steps so far."""
@@ -168,8 +166,8 @@ class Stream:
             return np.empty((0, len(self.model.states))), 0.0
         first = min(wanted, self.steps - 1)
         problem = replace(self._online.window(first), open_ended=not ends)
-        sequences = Sequences(problem.firsts, problem.lengths)
-        probs, totals = self._ask(problem, first, sequences, inference.beliefs, True)
+        sequences = Sequences(problem.firsts, problem.lengths, earlier_steps=first)
+        probs, totals = self._ask(problem, sequences, inference.beliefs, True)
         return probs[wanted - first :], totals.item()
 
     def forecast(self, steps: int, *, future: Any = None) -> Forecast:
@@ -205,28 +203,3 @@ class Stream:
             f"Stream: {counted(self.steps, 'step')} at lag {self.lag:,}, "
             f"log-likelihood {self.log_likelihood:.10g}"
         )
-
-
-def _has_names(chunk: Any) -> bool:
-    return hasattr(chunk, "columns") or hasattr(chunk, "keys")
-
-
-def _as_rows(chunk: Any, columns: int, letters: bool, names: Names | None) -> Any:
-    """`chunk` as a run of observations, if it is a single one."""
-    if isinstance(chunk, Text):
-        return chunk if letters else [chunk]
-    if hasattr(chunk, "columns"):
-        return chunk
-    if names and hasattr(chunk, "keys") and (isinstance(chunk, Mapping) or names[0] in chunk):
-        if absent := [name for name in names if name not in chunk]:
-            raise ValueError(f"chunk has no entry for {absent[0]!r}")
-        return [tuple(chunk[name] for name in names)]
-    if chunk is None or chunk is np.ma.masked:
-        return [(None,) * columns]
-    if np.isscalar(chunk) or getattr(chunk, "ndim", 1) == 0:
-        return [(chunk,)]
-    if columns > 1 and hasattr(chunk, "__len__") and len(chunk) == columns:
-        row = list(chunk)
-        if not any(np.ndim(value) for value in row):
-            return chunk[None] if isinstance(chunk, np.ndarray) else [tuple(row)]
-    return chunk

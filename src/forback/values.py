@@ -17,6 +17,11 @@ class ObservationError(ValueError):
 
     def __init__(self, row: int, column: int | None, value: Any, rule: str) -> None:
         super().__init__(row, column, plain(value), rule)
+        self.row, self.column = row, column
+
+    def at(self, row: int, column: int | None = None) -> "ObservationError":
+        """The same error, in the rows and columns from which a block was taken."""
+        return ObservationError(row, self.column if column is None else column, *self.args[2:])
 
 
 def require_observations(holds: NDArray[np.bool_], values: NDArray[Any], rule: str) -> None:

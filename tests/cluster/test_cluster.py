@@ -165,6 +165,12 @@ SCATTERED = dd.from_pandas(pd.DataFrame({"id": list("aabbaa"), "x": X[:6]}), npa
         (SCATTERED, {"by": "id"}, "'a' are scattered"),
         (SCATTERED, {"by": "who"}, "not among the columns"),
         (da.zeros(9, chunks=4), {"lengths": [4, 4]}, "add up to 8"),
+        (da.from_array(np.array([0, 1, np.inf, 2]), 2), {}, "partition 1, x holds inf at row 0"),
+        (
+            da.from_array(np.array([0, 1, 2, np.inf, 3]), 3),
+            {"lengths": [1, 3, 1]},
+            "step 2 of sequence 1",
+        ),
         (da.zeros(0), {}, "empty"),
         (da.from_array(np.array([0, 1, 2, np.inf]), 2), {}, "in partition 1, x holds inf at row 1"),
     ],
@@ -177,3 +183,11 @@ def test_bad_input_is_named(x, options, message):
 def test_data_in_memory_is_sent_to_the_local_verbs():
     with pytest.raises(TypeError, match="own methods"):
         cluster.smooth(MODEL, X)
+
+
+@notes_allowed
+def test_residuals_keep_the_order_of_interleaved_rows():
+    frame = pd.DataFrame({0: [1, 2, 1, 2, 3, 3, 3, 3], "y": X[:8]})
+    options = {"init": MODEL, "by": 0, "frozen": "emissions", **STEPS}
+    found = cluster.fit(dd.from_pandas(frame, npartitions=2), **options)
+    assert_allclose(found.pseudo_residuals(), fb.fit(frame, **options).pseudo_residuals())

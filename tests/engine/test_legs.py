@@ -252,3 +252,18 @@ def test_out_may_not_be_the_input():
     logs = np.zeros((5, 2))
     with pytest.raises(ValueError, match="overlaps"):
         fb.HMM(DNA.start, DNA.transitions).smooth(logs, out=logs)
+
+
+def test_the_budget_also_holds_for_what_is_made_from_the_input():
+    moves = fb.LogitTransitions(np.eye(8), np.ones((8, 8)))
+    lagged = fb.LinearRegression(np.arange(8), np.zeros((8, 1)), np.ones(8), lags=1)
+    model, x = fb.HMM(np.full(8, 1 / 8), moves, lagged), np.zeros(20_000)
+    assert (
+        peak_of(lambda: sum(1 for _ in model.smooth_blocks(x, 1e6, covariates=x))) < 1e6 + x.nbytes
+    )
+
+
+def test_the_budget_holds_through_a_crowd_of_short_sequences():
+    x, lengths = bases(2_000_000), np.r_[np.ones(50_000, int), 1_950_000]
+    peak = peak_of(lambda: sum(1 for _ in DNA.smooth_blocks(x, 4e6, lengths=lengths)))
+    assert peak < 4e6 + 24 * len(lengths)

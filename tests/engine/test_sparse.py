@@ -123,3 +123,20 @@ def test_no_verb_makes_a_whole_matrix():
 def test_a_bad_entry_is_named(rows, message):
     with pytest.raises(ValueError, match=message):
         fb.HMM([0.5, 0.5], sparse.csr_array(rows))
+
+
+@pytest.mark.parametrize(("half", "uphill"), [(2, 1e-200), (600, 0.1)])
+def test_a_stationary_start_crosses_a_barrier_beyond_the_range_of_a_float(half, uphill):
+    up, down = np.repeat([uphill, 0.5], half), np.repeat([0.5, uphill], half)
+    moves = sparse.diags_array([down, 1 - np.r_[up, 0] - np.r_[0, down], up], offsets=[-1, 0, 1])
+    order = np.r_[0, 2 * half, 1 : 2 * half]
+    for given in (shuffled := moves.tocsr()[order][:, order]), shuffled.toarray():
+        assert_allclose(fb.HMM("stationary", given).start[:2], 0.5 - uphill)
+
+
+def test_a_walk_on_a_grid_has_a_stationary_start():
+    line = banded(80, [-1, 0, 1], np.random.default_rng(0))
+    expected = fb.HMM("stationary", line).start
+    assert_allclose(
+        fb.HMM("stationary", sparse.kron(line, line)).start, np.kron(expected, expected)
+    )

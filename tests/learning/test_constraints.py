@@ -144,3 +144,28 @@ def test_covariate_effects_are_recovered_whatever_their_unit():
     rescaled = checked(x, 2, covariates=1e6 + 1e3 * z)
     assert_allclose(rescaled.log_likelihood, fit.log_likelihood, atol=1e-4)
     assert_allclose(rescaled.model.transitions.slopes * 1e3, slopes, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_states_follow_the_values_that_were_given(seed):
+    fit = checked(X, ["high", "low"], fb.Gaussian([3, 1], [2, 2]), seed=seed)
+    assert_allclose(fit.model.emissions.means, [4, 0], atol=0.25)
+
+
+def test_labels_leave_a_mixtures_components_to_the_search():
+    rng, states = np.random.default_rng(3), np.tile(np.repeat([0, 1], 50), 10)
+    centres = rng.normal(size=(2, 3, 2)) * 6 + 30 * np.arange(2)[:, None, None]
+    x = centres[states, rng.integers(3, size=1000)] + rng.normal(size=(1000, 2))
+    labelled, free = (fb.fit(x, 2, "mixture", components=3, labels=k) for k in (states, None))
+    assert_allclose(labelled.log_likelihood, free.log_likelihood, atol=0.01)
+
+
+def test_a_sequence_may_lack_labels():
+    fit = fb.fit([X[:100], X[100:]], labels=[STATES[:100], None])
+    assert_allclose(fit.model.emissions.means, [0, 4], atol=0.25)
+
+
+def test_words_are_symbols_though_some_are_numerals():
+    words = ["I", "have", "10", "dogs"] * 10
+    assert fb.fit(words, 1).model.emissions.symbols == ("10", "I", "dogs", "have")
+    assert len(fb.fit(pd.DataFrame({"a": words, "b": words}), 1).model.emissions.parts) == 2

@@ -96,3 +96,18 @@ def test_plain_steps_follow_eisners_spreadsheet(data):
     model = fit.model
     rows = np.column_stack([model.emissions.probs, model.transitions, model.end])
     assert_allclose([*model.start, *rows.ravel()], sheet.loc[10].iloc[1:], rtol=1e-9, atol=1e-14)
+
+
+def test_a_tagger_learns_from_a_treebank(data):
+    def read(name):
+        sentences = (data / name).read_text(encoding="utf-8").strip().split("\n\n")
+        rows = [
+            (i, *line.split("\t"))
+            for i, lines in enumerate(sentences)
+            for line in lines.split("\n")
+        ]
+        return pd.DataFrame(rows, columns=["sentence", "word", "tag"])
+
+    train, test = read("ewt_train.tsv"), read("ewt_test.tsv")
+    fit = fb.fit(train, by="sentence", labels="tag", unknown="<unknown>", pseudocount=0.01)
+    assert (fit.model.viterbi(test, by="sentence").labels == test["tag"]).mean() > 0.89

@@ -66,3 +66,23 @@ def test_errors_are_refused_once_the_data_has_changed():
     x *= 2
     with pytest.raises(ValueError, match="changed since the fit"):
         fit.standard_errors()
+
+
+ON = np.tile(np.repeat([0, 1], [65, 35]), 4)
+
+
+@pytest.mark.filterwarnings("ignore::forback.FitWarning")
+@pytest.mark.parametrize("family", ["gaussian", "studentt"])
+def test_select_gives_no_credit_for_a_narrow_state_on_a_repeated_value(family):
+    x = ON * np.random.default_rng(0).normal(100, 10, 400)
+    assert fb.select(x, range(1, 5), family).states == 2
+
+
+def test_a_state_that_is_held_wide_is_reported():
+    with pytest.warns(fb.FitWarning, match="State 0 is held"):
+        fb.fit(ON * np.random.default_rng(0).gamma(2, 3, 400), 2)
+
+
+@pytest.mark.filterwarnings("ignore::forback.FitWarning")
+def test_a_visit_lasts_at_least_one_step():
+    assert np.nanmin(fb.fit(X[:30], 3).intervals()["dwell_times"][0]) >= 1

@@ -62,12 +62,9 @@ class Borders:
 
     def require_possible(self, family: Emissions) -> None:
         """The problems must be in sums."""
-        sequences, bounds = self._source.sequences, self._source.parts.bounds
-        for first, error in zip(bounds, self.gather(partial(_impossibility, family)), strict=False):
+        for error in self.gather(partial(_impossibility, family)):
             if error is not None:
-                sequence = int(sequences.firsts.searchsorted(first, "right")) - 1 + error.sequence
-                step = error.step + max(int(first - sequences.firsts[sequence]), 0)
-                raise error.moved(sequence, step, error.key)
+                raise error
 
 
 def _bordered(pose: Pose, part: Source, past: Any = None, future: Any = None) -> Problem:
@@ -94,7 +91,7 @@ def _own_exit(pose: Pose, backward: bool, part: Source) -> Numbers | None:
 
 
 def _exit(pose: Pose, backward: bool, part: Source, entry: Any = None) -> Numbers:
-    problem = _bordered(pose, part, *(None, entry)[:: 1 if backward else -1])
+    problem = _bordered(pose, part, None, entry) if backward else _bordered(pose, part, entry)
     span = problem.bounds_at(0)[::-1] if backward else problem.bounds_at(problem.rows - 1)
     return carry(problem, *span, None, Budget.usual(problem).rows)
 

@@ -18,7 +18,7 @@ from forback.engine.arithmetic import Integers
 from forback.engine.problem import Chain, Problem
 from forback.learning.data import Data
 from forback.learning.source import Beside, Pick, Source
-from forback.queries import scorer
+from forback.queries import Query, scorer
 from forback.sequences import Format, Sequences, read_lengths
 
 _ARRAYS = "rows", "covariates", "labels"
@@ -48,7 +48,9 @@ class SpreadSource(Source):
                 "x must be a Dask frame or series, or a Dask array of shape (T,) or (T, D); for "
                 "data in memory, use forback.fit and the model's own methods"
             )
-        if by is not None and (lengths is not None or not isinstance(by, str | list | tuple)):
+        if by is not None and (
+            lengths is not None or not (np.isscalar(by) or isinstance(by, list | tuple))
+        ):
             raise ValueError("on a cluster, pass either lengths or the names of columns as by")
         is_array = hasattr(x, "chunks")
         super().__init__(np.empty((0, *x.shape[1:])) if is_array else x._meta, lengths, by)
@@ -69,7 +71,10 @@ class SpreadSource(Source):
             self.sequences = _of_keys(
                 self.parts.gather(attrgetter("sequences.keys", "sequences.lengths"))
             )
-        self.resumes = ~np.isin(parts.bounds[:-1], self.sequences.firsts)
+        earlier = self.sequences.firsts.searchsorted(parts.bounds[:-1], "right") - 1
+        self._steps = parts.bounds[:-1] - self.sequences.firsts[earlier]
+        self.resumes = self._steps > 0
+        self.parts = self.parts.replaced(self.parts.tasks(_placed, earlier, self._steps))
         self.values = self.parts.rows(attrgetter("values"), expected.columns)  # type: ignore[assignment]
 
     def open_labels(self, labels: Beside) -> NDArray[Any]:
@@ -84,22 +89,21 @@ class SpreadSource(Source):
             raise ValueError(f"on a cluster, {name} must be columns of the frame; pass their names")
         self._beside[name] = beside.expected.columns
         changed = partial(_changed, lambda part: method(part, beside))
-        self.parts = self.parts.replaced(self.parts.tasks(changed, self.resumes))
+        self.parts = self.parts.replaced(self.parts.tasks(changed))
 
     def picked(self, places: list[int], pick: Pick) -> tuple[Integers, NDArray[Any]]:
         rows, values = zip(*self.parts.gather(lambda part: part.picked(places, pick)), strict=True)
         return np.concatenate(list(map(np.add, rows, self.parts.bounds))), np.concatenate(values)
 
     def encode(self, family: Emissions, states: Alphabet | None, before: Any = ()) -> None:
-        def encoded(part: Source, resumed: bool, before: Any) -> Source:
-            return _changed(lambda own: own.encode(family, states, before), part, resumed)
+        def encoded(part: Source, before: Any) -> Source:
+            return _changed(lambda own: own.encode(family, states, before), part)
 
-        parts = self.parts
-        parts = replace(parts, held=parts.tasks(encoded, self.resumes, self._tails(family.lags)))
-        seams = [[parts.task(i, _first_row)] * int(on) for i, on in enumerate(self.resumes)][1:]
-        self.parts = parts.replaced(
-            [parts.task(i, _joined, *s) for i, s in enumerate([*seams, []])]
-        )
+        parts = replace(self.parts, held=self.parts.tasks(encoded, self._tails(family.lags)))
+        joined = list(parts.held)
+        for i in np.flatnonzero(self.resumes).tolist():
+            joined[i - 1] = parts.task(i - 1, _joined, parts.task(i, _first_row))
+        self.parts = parts.replaced(joined)
         columns = {"rows": family.encoded_columns, **self._beside}
         arrays = {n: self.parts.rows(attrgetter(f"data.{n}"), c) for n, c in columns.items()}
         self.data = SpreadData(lengths=self.sequences.lengths, source=self, **arrays)  # type: ignore[arg-type]
@@ -107,8 +111,8 @@ class SpreadSource(Source):
 
     def _tails(self, lags: int) -> list[Any]:
         """For each partition, the last few raw rows of its first sequence that lie before it."""
-        firsts, bounds = self.sequences.firsts, self.parts.bounds[:-1]
-        begins = np.maximum(firsts[firsts.searchsorted(bounds, "right") - 1], bounds - lags)
+        bounds = self.parts.bounds[:-1]
+        begins = bounds - np.minimum(self._steps, lags)
         rows = np.unique(np.concatenate(list(map(np.arange, begins, bounds))))
         values = self.values[rows] if len(rows) else rows
         return [
@@ -120,6 +124,14 @@ class SpreadSource(Source):
 
     def require_possible(self, chain: Callable[[Any], Chain], family: Emissions) -> None:
         Borders(self, partial(posed, chain, family), both_ways=False).require_possible(family)
+
+    def query(self, chain: Chain, family: Emissions, rows: Any) -> Query:
+        """For rows that were fetched, which each partition has sorted by sequence."""
+        orders = self.parts.gather(lambda part: part.sequences.grouped(np.arange(part.data.size)))
+        sequences = replace(
+            self.sequences, order=np.concatenate(list(map(np.add, orders, self.parts.bounds)))
+        )
+        return Query(chain, family, rows, sequences, self.expected)
 
 
 def posed(chain: Callable[[Any], Chain], family: Emissions, data: Data) -> Problem:
@@ -151,9 +163,16 @@ def _opened(x: Any, lengths: Any, by: Any, expected: Format) -> Source:
     return part
 
 
-def _changed(change: Callable[[Source], Any], part: Source, resumed: bool) -> Source:
-    (part := copy.copy(part)).resumed = bool(resumed)
-    change(part)
+def _placed(part: Source, sequences: int, steps: int) -> Source:
+    part = copy.copy(part)
+    part.sequences = replace(
+        part.sequences, earlier_sequences=int(sequences), earlier_steps=int(steps)
+    )
+    return part
+
+
+def _changed(change: Callable[[Source], Any], part: Source) -> Source:
+    change(part := copy.copy(part))
     return part
 
 
@@ -162,11 +181,9 @@ def _first_row(part: Source) -> dict[str, Any]:
     return {name: array[:1].copy() for name, array in arrays if array is not None}
 
 
-def _joined(part: Source, seam: Any = None) -> Source:
-    """With the next partition's first row, if a sequence goes on into that."""
-    if seam is not None:
-        longer: Any = {
-            name: np.concatenate([getattr(part.data, name)[:], seam[name]]) for name in seam
-        }
-        (part := copy.copy(part)).data = replace(part.data, **longer)
+def _joined(part: Source, seam: Any) -> Source:
+    """With the first row of the next partition, into which a sequence goes on."""
+    longer: Any = {name: np.concatenate([getattr(part.data, name)[:], seam[name]]) for name in seam}
+    part = copy.copy(part)
+    part.data = replace(part.data, **longer)
     return part

@@ -263,9 +263,8 @@ def _blamed(place: _Place) -> Iterator[None]:
     try:
         yield
     except ObservationError as error:
-        row, column, *rest = error.args
-        error.args = row, place.raw[column if 0 < (column or 0) < len(place.raw) else 0], *rest
-        raise
+        column = error.column or 0
+        raise error.at(error.row, place.raw[column if column < len(place.raw) else 0]) from None
 
 
 @kernel

@@ -77,7 +77,7 @@ def predict(problem: Problem) -> tuple[Numbers, Floats]:
 
 def beliefs(problem: Problem, smoothed: bool, dtype: Any = float) -> tuple[NDArray[Any], Floats]:
     """(T, K) smoothed or filtered probabilities."""
-    out = np.empty((len(problem.data) - (problem.future is not None), problem.chain.states), dtype)
+    out = np.empty((problem.rows, problem.chain.states), dtype)
     totals = None
     if smoothed and _smooths_raised(problem):
         totals = _by_bounds(_write_all, problem, RAISED_SUM_PRODUCT, True, out)
@@ -186,7 +186,7 @@ def pair_probs(problem: Problem, per_step: bool) -> tuple[Floats, Floats]:
 
 def best_path(problem: Problem) -> tuple[Integers, Floats]:
     """The Viterbi path. Its log-probabilities take the place of the log-likelihoods."""
-    path = np.empty((len(problem.data) - (problem.future is not None), 1), np.int64)
+    path = np.empty((problem.rows, 1), np.int64)
     totals = None
     if _never_forgets(problem):
         totals = _by_bounds(_trace_in_legs, problem, RAISED_MAX_PRODUCT, path)

@@ -44,8 +44,7 @@ class Inverter:
     def _undo(self, row: int) -> bool:
         """Step back to `row`, with a bound on each state's error. Return whether it is small."""
         message, error = self._message, self._error
-        table = self._problem.logs_in_lanes(slice(row, self._row)).mT.reshape(-1, len(message))
-        for logs in table[: self._row - row][::-1]:
+        for logs in self._problem.logs(slice(row, self._row))[::-1]:
             belief = message @ self._inverse
             error = (error + self._rounding * message) @ self._size + abs(belief) @ self._residual
             evidence: Floats = np.exp(np.nan_to_num(logs - logs.max(), neginf=-np.inf))

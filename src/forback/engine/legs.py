@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from forback.engine.solving import Solver
 
 _FOR_SEAMS = 32 << 20
 _SEAM = 1400  # bytes beside its messages
+_SEQUENCE = 200  # the same
 _MOST_SEQUENCES = 1 << 14
 _LARGEST_BLOCK = 30 << 20  # malloc reuses blocks up to about this size, which spares page faults
 _AMPLE = 256 << 10  # bytes for each state that leave room to cut a leg into pieces
@@ -36,6 +38,8 @@ class Budget(NamedTuple):
     """The most checkpoints to keep."""
     room: int
     threads: int | None = None
+    sequences: int = _MOST_SEQUENCES
+    """The most in a leg."""
     inverts: bool = False
 
     @staticmethod
@@ -46,7 +50,6 @@ class Budget(NamedTuple):
         most = min(
             piece * max(_FOR_SEAMS // (64 * states + _SEAM), 2 * WIDTH),
             MOST_AT_ONCE // _made_for_each_row(problem),
-            _MOST_SEQUENCES * rows // len(problem.lengths),
         )
         count = math.ceil(rows / max(most, 1))
         return Budget(math.ceil(rows / count), _FOR_SEAMS // (16 * states) + 8, problem.room)
@@ -57,19 +60,21 @@ class Budget(NamedTuple):
         states, usual = problem.chain.states, Budget.usual(problem)
         width = states + problem.data.shape[1]
         for_each_row = 16 * (states + _made_for_each_row(problem))
-        for_each_row += 200 * len(problem.lengths) // problem.rows
+        sequences = min(max(memory // 8 // (64 * states + _SEQUENCE), 1), _MOST_SEQUENCES)
         slots = memory // 8 // (16 * states + _CHECKPOINT)
         if memory < _AMPLE * width:
             rows = memory * 3 // 4 // (for_each_row + 2 * _SCRATCH * width)
-            return Budget(min(max(rows, 1), usual.rows), slots, max(rows, 1) * states, 1)
+            return Budget(min(max(rows, 1), usual.rows), slots, max(rows, 1) * states, 1, sequences)
         rows = min(memory // 2 // for_each_row, _LARGEST_BLOCK // (8 * states), usual.rows)
         values = memory * 3 // 8 // _SCRATCH * states // width
         room = min(values // 2, max(4 * CACHED_VALUES, 2048 * states), problem.room)
-        return Budget(max(rows, 1), slots, room, values // room)
+        return Budget(max(rows, 1), slots, room, values // room, sequences)
 
     @staticmethod
     def inverting(problem: Problem) -> "Budget":
-        return Budget(_INVERTED_ROWS, 0, _INVERTED_ROWS * WIDTH * problem.chain.states, 1, True)
+        return Budget(
+            _INVERTED_ROWS, 0, _INVERTED_ROWS * WIDTH * problem.chain.states, 1, inverts=True
+        )
 
 
 def _made_for_each_row(problem: Problem) -> int:
@@ -111,13 +116,12 @@ class Legs:
         both_ways, traces = self._options
         pilot = self._problem.pilot or Pilot()
         problem = replace(self._problem, room=budget.room, threads=budget.threads, pilot=pilot)
-        backward, rows = traces or budget.inverts, problem.rows
+        backward = traces or budget.inverts
         stride = max(budget.rows, _SHORTEST_CARRY // problem.chain.states)
         stored = Checkpoints(problem, not backward, budget.rows, stride, budget.slots)
         opposing = Inverter(problem, stored) if budget.inverts else stored
         self.log_likelihoods, message = np.zeros(len(problem.lengths)), None
-        for first in range(0, rows, budget.rows)[:: -1 if backward else 1]:
-            stop = min(first + budget.rows, rows)
+        for first, stop in _spans(problem, budget, -1 if backward else 1):
             if backward:
                 part = problem.part(first, stop, opposing.at(first), message)
             else:
@@ -128,8 +132,19 @@ class Legs:
             message = solver.exit(backward)
 
 
+def _spans(problem: Problem, budget: Budget, onward: int) -> Iterator[tuple[int, int]]:
+    """Evenly spaced, as checkpoints need, with further stops among very many sequences."""
+    for first in range(0, problem.rows, budget.rows)[::onward]:
+        stop = min(first + budget.rows, problem.rows)
+        within = problem.firsts[problem.sequence_at(first) : problem.sequence_at(stop - 1) + 1]
+        bounds = first, *within[budget.sequences :: budget.sequences].tolist(), stop
+        yield from list(pairwise(bounds))[::onward]
+
+
 def _fits_one_leg(problem: Problem) -> bool:
     if type(data := problem.data) is not np.ndarray:
         return False
     surely = len(data) * problem.chain.states**2 < _SURELY_SMALL  # this spares small calls the rest
-    return surely or Budget.usual(problem).rows >= problem.rows
+    if surely or len(problem.lengths) > _MOST_SEQUENCES:
+        return surely
+    return Budget.usual(problem).rows >= problem.rows

@@ -77,7 +77,8 @@ class Online:
     def _count(self, steps: int, log_likelihood: float) -> None:
         term = log_likelihood - self.lost  # Kahan's sum, or an endless stream would drift
         total = self.total + term
-        self.steps, self.total, self.lost = self.steps + steps, total, (total - self.total) - term
+        self.lost = (total - self.total) - term if total > -math.inf else 0.0
+        self.steps, self.total = self.steps + steps, total
 
     def problem(self, data: NDArray[Any], moves: Floats | None) -> Problem:
         """For the next rows. If they are possible, pass what `filter` makes of it to `accept`."""

@@ -138,7 +138,7 @@ class Problem:
 
     @property
     def rows(self) -> int:
-        return int(self.firsts[-1] + self.lengths[-1])
+        return self.firsts.item(-1) + self.lengths.item(-1)
 
     def sequence_at(self, row: int) -> int:
         return int(self.firsts.searchsorted(row, "right")) - 1
@@ -155,6 +155,11 @@ class Problem:
         if self.score is not None:
             self.score(x, logs)
         return logs[Lanes.parts[0]]
+
+    def logs(self, rows: slice | Integers) -> Floats:
+        """The same as (n, K)."""
+        count = len(range(len(self.data))[rows] if isinstance(rows, slice) else rows)
+        return self.logs_in_lanes(rows).mT.reshape(-1, self.chain.states)[:count].copy()
 
     @staticmethod
     def unobserved(chain: Chain, lengths: Integers, **options: Any) -> "Problem":

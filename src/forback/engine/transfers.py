@@ -32,7 +32,7 @@ class Transfers:
         problem, (firsts, lengths, continued) = self._problem, self._pieces
         if flow.backward:
             rows = np.append(firsts, firsts[-1] + lengths[-1] - (not continued[-1]))
-            logs = problem.logs_in_lanes(rows).mT.reshape(-1, problem.chain.states).copy()
+            logs = problem.logs(rows)
             _chain_backward(self._exits, continued, logs, flow.entries, flow.exits)
         else:
             _chain_forward(self._exits, continued, flow.entries, flow.exits)

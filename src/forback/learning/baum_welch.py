@@ -111,6 +111,12 @@ class Trainer:
             rows, score = data.with_labels, score_with_labels
         return Problem(chain, rows, score, data.firsts, data.lengths, pilot=data.pilot)
 
+    def relative_logs(self, parameters: Parameters, sample: Data) -> Floats:
+        """(n, K) log-likelihoods, less each row's greatest, and finite."""
+        problem = self.problem(parameters, self.family.replaced(parameters), sample, labels=False)
+        logs = problem.logs(slice(None))
+        return np.fmax(logs - logs.max(axis=1, keepdims=True), -1e6)
+
     def posteriors(self, parameters: Parameters, data: Data) -> Floats:
         problem = self.problem(parameters, self.family.replaced(parameters), data)
         return inference.beliefs(replace(problem, data=problem.data[:]), smoothed=True)[0]

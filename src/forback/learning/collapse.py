@@ -1,5 +1,6 @@
 """States that sit on a point, whose likelihood is as high as a bound lets it be."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,16 @@ class Collapse:
         self._links = {n: k for n, k in links.items() if k.spread and not k.frozen}
         self._expected = {n: k.pinned(pooled[n]) for n, k in self._links.items()}
 
+    def within(self, links: Links) -> "Collapse":
+        """The same for tighter bounds, which do not change what is expected of all the data."""
+        other = copy.copy(self)
+        other._links = {name: links[name] for name in self._links}
+        return other
+
+    def as_pooled(self, point: Point) -> Parameters:
+        """With each spread that a bound holds as wide as that of all the data."""
+        return _widened(point, self._pinned(point), self._pooled, 0)
+
     def states(self, point: Point) -> NDArray[np.bool_]:
         """Those that a bound holds."""
         none = np.zeros(len(point.visits), bool)
@@ -33,13 +44,7 @@ class Collapse:
         sound = np.flatnonzero(~np.any(list(map(_by_state, suspects.values())), axis=0))
         donors = [(point.parameters, k) for k in sound[:_MOST_DONORS]] + [(self._pooled, 0)]
 
-        def widened(donor: Parameters, k: int) -> Parameters:
-            spreads = {
-                n: np.where(s, donor[n][k], point.parameters[n]) for n, s in suspects.items()
-            }
-            return point.parameters | spreads
-
-        fair = max(trainer.objective(widened(*donor), data) for donor in donors)
+        fair = max(trainer.objective(_widened(point, suspects, *donor), data) for donor in donors)
         return min(fair, point.objective)
 
     def prevented(self, links: Links, point: Point) -> Links | None:
@@ -58,6 +63,11 @@ class Collapse:
             if 0 not in self._links[name].shared:
                 entries[point.visits < _FEW_VISITS] = True
         return suspects
+
+
+def _widened(point: Point, entries: dict[str, Any], donor: Parameters, k: int) -> Parameters:
+    spreads = {n: np.where(s, donor[n][k], point.parameters[n]) for n, s in entries.items()}
+    return point.parameters | spreads
 
 
 def _by_state(entries: NDArray[np.bool_]) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from forback.emissions.family import Links
 from forback.engine.arithmetic import Floats
 from forback.engine.memory import require_memory
+from forback.links import Distribution, Probability
 from forback.parameters import Names, arranged, labelled, listing, probabilities, require_shape
 from forback.sparse import is_sparse, read_sparse
 
@@ -55,11 +56,18 @@ def constrained(links: Links, frozen: Iterable[str], pseudocount: Any) -> Links:
             raise ValueError(
                 f"pseudocount must be a number from 0 up, or a dict of them; got {count!r}"
             )
-        for name in _members(group, links, "pseudocount") if count else ():
+        members = _members(group, links, "pseudocount") if count else []
+        if members and counts is pseudocount and not any(_has_counts(n, links) for n in members):
+            raise ValueError(f"pseudocount names {group!r}, which holds no probabilities")
+        for name in members:
             links[name] = replace(
                 links[name], pseudocount=0.0 if links[name].frozen else float(count)
             )
     return links
+
+
+def _has_counts(name: str, links: Links) -> bool:
+    return isinstance(links[name], Distribution | Probability) or name.startswith("transitions")
 
 
 def _members(group: str, links: Links, argument: str) -> list[str]:

@@ -47,6 +47,11 @@ class Data:
         """`job` for each such part, on its problem with the messages from the other parts."""
         return [job(pose(self), self)]
 
+    @property
+    def size(self) -> int:
+        """Its own rows. A part of a sequence holds one more, as its seam."""
+        return int(self.lengths.sum())
+
     @cached_property
     def firsts(self) -> Integers:
         return self.lengths.cumsum() - self.lengths
@@ -119,7 +124,7 @@ def _side_by_side(left: Array, right: Array, rows: Any) -> NDArray[Any]:
 
 
 def _blocks(data: Data) -> Iterator[NDArray[Any]]:
-    size = int(data.lengths.sum())  # a part of a sequence may hold one more row, as its seam
+    size = data.size
     firsts = range(0, size, _SCANNED_AT_ONCE)
     return (data.rows[first : min(first + _SCANNED_AT_ONCE, size)] for first in firsts)
 
@@ -141,11 +146,11 @@ def _lacks_labels(data: Data) -> bool:
 
 
 def _labelled_rows(data: Data) -> tuple[int, Integers]:
-    rows = np.flatnonzero(~np.isnan(data.labels[: (size := int(data.lengths.sum()))]))
-    return size, rows[:: 1 + len(rows) // _MOST_LABEL_PLACES].copy()
+    rows = np.flatnonzero(~np.isnan(data.labels[: data.size]))
+    return data.size, rows[:: 1 + len(rows) // _MOST_LABEL_PLACES].copy()
 
 
 def _moments(data: Data) -> tuple[int, Floats, Floats]:
-    z = np.delete(data.covariates[: data.lengths.sum()], data.firsts[data.resumed :], axis=0)
+    z = np.delete(data.covariates[: data.size], data.firsts[data.resumed :], axis=0)
     some = z if len(z) else np.zeros((1, z.shape[1]))
     return len(z), some.mean(axis=0), some.var(axis=0)

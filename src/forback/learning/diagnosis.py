@@ -1,9 +1,10 @@
 """Say in plain words what is wrong with a fitted model's states."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from forback.emissions.family import Links
-from forback.engine.lanes import Lanes
+from forback.emissions.family import Links, Parameters
 from forback.learning.baum_welch import Point, Trainer
 from forback.learning.collapse import Collapse
 from forback.learning.data import Data
@@ -17,15 +18,21 @@ _TELLING = 2.0  # log-likelihood that a state gains over another on its own rows
 
 
 def diagnose(
-    trainer: Trainer, first_links: Links, point: Point, data: Data, names: Names
+    trainer: Trainer,
+    first_links: Links,
+    point: Point,
+    template: Parameters,
+    data: Data,
+    names: Names,
 ) -> tuple[list[str], float]:
     """The notes, and how much collapsed states inflate the log-likelihood.
 
     `first_links` have the bounds from before the search tightened any.
     """
     sample = data.sample(min(_ROWS, _MOST_VALUES // len(names)), whole_sequences=False)
-    pooled = pooled_fit(trainer, sample, point.parameters)
+    pooled = pooled_fit(replace(trainer, links=first_links), sample, template, steps=2)
     collapse = Collapse(first_links, pooled)
+    tight = collapse.within(trainer.links)
     notes, empty = [], point.visits < _EMPTY
     if empty.any():
         notes.append(
@@ -38,11 +45,11 @@ def diagnose(
             "Try fewer states."
         )
     collapsed = collapse.states(point) & ~empty
-    if (held := Collapse(trainer.links, pooled).states(point) & ~empty & ~collapsed).any():
+    if (held := tight.states(point) & ~empty & ~collapsed).any():
         notes.append(
             f"{_subject(names, held)} held about as wide as the narrowest other state, and would "
             "otherwise collapse onto a single or repeated value. Check for outliers and codes for "
-            "missing values, or try fewer states."
+            'missing values, or try fewer states or, for zeros, "gamma".'
         )
     if collapsed.any():
         notes.append(
@@ -50,8 +57,10 @@ def diagnose(
             "or repeated value, which inflates the likelihood. Check for outliers and codes for "
             "missing values, or try fewer states or a discrete family."
         )
-        return notes, point.objective - collapse.fair_objective(trainer, point, data)
-    return notes, 0.0
+    if not (held.any() or collapsed.any()):
+        return notes, 0.0
+    # The width of all the data is the same for any number of states, so fits can be compared.
+    return notes, max(point.objective - trainer.objective(tight.as_pooled(point), data), 0.0)
 
 
 def _subject(names: Names, chosen: np.ndarray) -> str:
@@ -61,12 +70,7 @@ def _subject(names: Names, chosen: np.ndarray) -> str:
 
 def _twins(trainer: Trainer, point: Point, sample: Data, empty: np.ndarray) -> list[np.ndarray]:
     """Groups of states that explain each other's rows as well as their own."""
-    family = trainer.family.replaced(point.parameters)
-    logs = np.empty((len(sample.rows), len(empty)))
-    family.score(
-        np.array(sample.rows, float, order="C").view(Lanes.dtype()), logs.view(Lanes.dtype())
-    )
-    logs = np.maximum(logs - logs.max(axis=1, keepdims=True), -1e6)
+    logs = trainer.relative_logs(point.parameters, sample)
     weights = np.exp(logs) * (point.visits + 1e-9)  # as in a mixture, which needs no sequences
     weights /= weights.sum(axis=1, keepdims=True)
     fits = weights.T @ logs

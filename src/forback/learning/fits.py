@@ -19,11 +19,20 @@ from forback.links import Distribution, Link, Positive, Probability
 from forback.model import HMM
 from forback.residuals import pseudo_residuals
 
+
+class _Duration(Positive):
+    """At least one step."""
+
+    def interval(self, values: Floats, margins: Floats) -> tuple[Floats, Floats]:
+        lower, upper = super().interval(values - 1, margins)
+        return lower + 1, upper + 1
+
+
 _DERIVED_LINKS = {
     "start": Probability(),
     "transitions": Probability(),
     "sds": Positive(),
-    "dwell_times": Positive(),
+    "dwell_times": _Duration(),
 }
 _EDGE = 0.01  # expected cases, below which a probability is at the edge of its range
 _SUMMARY_BUDGET = 3e9  # roughly nanoseconds, for standard errors that were not asked for

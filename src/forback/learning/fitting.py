@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 
 from forback.covariates import LogitTransitions
-from forback.emissions import Emissions, Independent
 from forback.emissions.base import GivenLogs
 from forback.emissions.family import Parameters
-from forback.engine.arithmetic import Floats
 from forback.learning.ascent import Ascent
-from forback.learning.baum_welch import Point, Trainer
+from forback.learning.baum_welch import Trainer
 from forback.learning.diagnosis import diagnose
 from forback.learning.fits import Fit, FitWarning
+from forback.learning.order import in_order
 from forback.learning.progress import Progress
 from forback.learning.request import Request
 from forback.learning.search import Search
 from forback.learning.source import Source
+from forback.learning.templates import has_values
 from forback.learning.uncertainty import count_parameters
 from forback.model import HMM
 from forback.parameters import Seed, generator, listing, require_count
@@ -76,15 +76,17 @@ def fit(
         **options: For the family, such as `covariance="diag"`, `components=3` or `lags=1`.
     """
     _check_limits(n_starts, max_iter, tol)
-    rng, frozen = generator(seed), [frozen] if isinstance(frozen, str) else list(frozen)
+    if init is not None and n_starts is not None:
+        raise ValueError("init takes the place of the search, so leave out n_starts=")
+    rng, frozen = generator(seed), [frozen] if isinstance(frozen, str) else list(frozen or ())
     source = copy(x) if isinstance(x, Source) else Source(x, lengths, by)
     beside = {"columns": columns, "covariates": covariates, "labels": labels}
     with np.errstate(all="ignore"), Progress(progress) as bar:
         request = Request.read(source, init, states, emissions, **beside, options=options)
         trainer, template = request.trainer(start, transitions, end, frozen, pseudocount)
         data, watched = source.data, replace(trainer, tick=bar.tick)
-        given = init is not None or _has_values(emissions)
-        _require_values(trainer, given)
+        given = init is not None or has_values(emissions)
+        _require_values(trainer, given, init is not None or not isinstance(transitions, str))
 
         parameters, tally = template, None
         if request.needs_search:
@@ -103,14 +105,14 @@ def fit(
 
         point, first_links = ascent.point, trainer.links
         trainer = replace(trainer, links=watched.links)
-        if tally is not None and data.labels is None and _are_exchangeable(trainer, template):
-            point = _in_order(trainer, point)
-        notes, inflation = diagnose(trainer, first_links, point, data, request.names)
+        if tally is not None and data.labels is None:
+            point = in_order(trainer, point, template, data if given else None)
+        notes, inflation = diagnose(trainer, first_links, point, template, data, request.names)
         if tol and not ascent.converged:
             notes.insert(
                 0,
                 f"The fit had not converged after max_iter={max_iter} steps. Raise that, or "
-                "go on from it with init=fit.model.",
+                "go on from it with init=fit.model and the same constraints.",
             )
         log_likelihood = point.objective - trainer.log_prior(point.parameters)
         if data.labels is not None:
@@ -132,49 +134,20 @@ def _check_limits(n_starts: Any, max_iter: Any, tol: Any) -> None:
         raise ValueError(f"tol must be a number from 0 up; got {tol!r}")
 
 
-def _has_values(emissions: Any) -> bool:
-    parts = (
-        emissions.values()
-        if isinstance(emissions, Mapping)
-        else emissions
-        if isinstance(emissions, list | tuple)
-        else [emissions]
-    )
-    return any(isinstance(part, Emissions) for part in parts)
-
-
-def _require_values(trainer: Trainer, given: bool) -> None:
+def _require_values(trainer: Trainer, given: bool, moves_given: bool) -> None:
     """Refuse to freeze what is only a placeholder."""
-    frozen = [name for name in trainer.family.parameter_names if trainer.links[name].frozen]
+    links = trainer.links
+    if not moves_given and any(links[n].frozen for n in links if n.startswith("transitions")):
+        raise ValueError(
+            "frozen holds the transitions, but nothing gives them values; pass a matrix as "
+            "transitions=, or a model as init="
+        )
+    frozen = [name for name in trainer.family.parameter_names if links[name].frozen]
     if frozen and not given:
         raise ValueError(
             f"frozen holds {listing(frozen)}, but nothing gives them values; "
             "pass a family with those values as emissions=, or a model as init="
         )
-
-
-def _are_exchangeable(trainer: Trainer, template: Parameters) -> bool:
-    """Whether nothing that the caller fixed tells the states apart."""
-    chain = trainer.form.reported(template)
-    open_chain = bool(chain["start"].all() and chain["transitions"].all())
-    return open_chain and not any(link.frozen for link in trainer.links.values())
-
-
-def _in_order(trainer: Trainer, point: Point) -> Point:
-    order = np.lexsort(_ranks(trainer.family.replaced(point.parameters)).T[::-1])
-    parameters = {n: trainer.form.reordered(n, x, order) for n, x in point.parameters.items()}
-    return Point(parameters, point.objective, parameters, point.visits[order])
-
-
-def _ranks(family: Any) -> Floats:
-    """(K, n) keys to sort the states by: their means or, if they have none, their parameters."""
-    if isinstance(family, Independent):
-        return np.hstack([_ranks(part) for part in family.parts.values()])
-    try:
-        keys = family.mean()
-    except (NotImplementedError, ValueError):
-        keys = getattr(family, "levels", next(iter(family.parameters.values())))
-    return np.reshape(keys, (family.n_states, -1))
 
 
 def _model(request: Request, trainer: Trainer, parameters: Parameters, sparse: bool) -> HMM:

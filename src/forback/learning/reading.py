@@ -79,12 +79,14 @@ def _are_spelt(strings: Any, symbols: Any) -> bool:
     return False
 
 
-def is_text(values: NDArray[Any]) -> bool:
-    """Whether the observations are one column of symbols, and not numbers with a stray word."""
-    if values.shape[1] > 1 or values.dtype.kind not in "OSUT":
+def is_text(column: NDArray[Any]) -> bool:
+    """Whether a column holds symbols, and not numbers with a stray word."""
+    if column.dtype.kind not in "OSUT":
         return False
-    some = [value for value in values[:1000, 0].tolist() if not is_missing(value)]
-    return all(isinstance(v, Text) and (len(v) == 1 or not _is_numeral(v)) for v in some)
+    some = [value for value in column.tolist() if not is_missing(value)]
+    return 2 * sum(isinstance(v, Text) and (len(v) == 1 or not _is_numeral(v)) for v in some) > len(
+        some
+    )
 
 
 def _is_numeral(text: Any) -> bool:
@@ -129,22 +131,38 @@ def read_states(states: Any) -> Names:
     return names
 
 
+def with_gaps(labels: Any, sequences: Sequences) -> Any:
+    """In a list with labels for each sequence, None stands for a sequence without any."""
+    if not (isinstance(labels, list) and len(labels) == len(sequences.lengths)):
+        return labels
+    if len(labels) == sequences.lengths.sum():
+        return labels
+    pairs = zip(labels, sequences.lengths, strict=True)
+    return [np.full(length, None) if own is None else own for own, length in pairs]
+
+
 def label_format(given: Any, column: Names, sequences: Sequences) -> Format:
     lists = isinstance(given, list) and len(given) == len(sequences.lengths)
     spelt = lists and len(given) < sequences.lengths.sum()
     return Format(1, spelt, names=column or None, argument="labels")
 
 
-def name_states(labels: NDArray[Any], states: Names | None) -> tuple[Alphabet, Names]:
-    """What turns labels into states, and the states' names."""
+def name_states(
+    labels: NDArray[Any], states: Names | None, renames: bool
+) -> tuple[Alphabet, Names]:
+    """What turns labels into states, and their names. It `renames` states that are just counted."""
     gaps = tuple(marker for marker in _UNLABELLED if marker not in (states or ()))
     try:
         found = find_symbols(labels, gaps, None)
     except ValueError:
         raise ValueError("labels are all missing; leave them out") from None
+    if states is None and len(found) == 1:
+        raise ValueError(
+            f"labels name only {found[0]!r}, as -1 and '' mark unlabelled steps; pass states="
+        )
     if states is None:
         states = found
-    elif states == tuple(range(len(states))) and not set(found) <= set(states):
+    elif renames and states == tuple(range(len(states))) and not set(found) <= set(states):
         if len(found) > len(states):
             raise ValueError(f"labels name {listing(found)}, but states is {len(states)}")
         states = (*found, *(f"state {k}" for k in range(len(found), len(states))))

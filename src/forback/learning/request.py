@@ -9,7 +9,7 @@ import numpy as np
 
 from forback.covariates import LogitTransitions, column_names
 from forback.display import counted
-from forback.emissions import Emissions
+from forback.emissions import Emissions, GaussianMixture
 from forback.emissions.base import GivenLogs
 from forback.emissions.family import Parameters
 from forback.emissions.independent import columns_of
@@ -27,9 +27,10 @@ from forback.learning.reading import (
     name_states,
     named_columns,
     read_states,
+    with_gaps,
 )
 from forback.learning.source import Beside, Source
-from forback.learning.templates import make_template, with_regressors
+from forback.learning.templates import has_values, make_template, with_regressors
 from forback.model import HMM
 from forback.parameters import Names, listing
 from forback.sequences import Format
@@ -53,6 +54,7 @@ class Request:
         columns: Any, covariates: Any, labels: Any, options: dict[str, Any],
     ) -> "Request":  # fmt: skip
         x, names, logit = source.x, None if states is None else read_states(states), None
+        covariates = None if isinstance(covariates, list | tuple) and not covariates else covariates
         if init is not None:
             names, emissions = _from_init(init, names, emissions)
             columns = init.columns if columns is None else columns
@@ -68,9 +70,10 @@ class Request:
 
         if labels is not None:
             labels = list(labels) if isinstance(labels, Iterator) else labels
+            labels = labels if label_column else with_gaps(labels, source.sequences)
             expected = label_format(labels, label_column, source.sequences)
             found = source.open_labels(Beside(labels, expected, bool(label_column)))
-            alphabet, names = name_states(found, names)
+            alphabet, names = name_states(found, names, init is None and not has_values(emissions))
         if names is None:
             count = getattr(emissions, "n_states", 0)
             names = getattr(emissions, "state_names", None) or tuple(range(count))
@@ -91,7 +94,10 @@ class Request:
 
     @property
     def needs_search(self) -> bool:
-        return self.init is None and not self.source.data.is_labelled
+        """Labels say nothing of a mixture's components."""
+        parts = getattr(self.emissions, "parts", {0: self.emissions}).values()
+        mixes = any(isinstance(part, GaussianMixture) for part in parts)
+        return self.init is None and (mixes or not self.source.data.is_labelled)
 
     def trainer(
         self, start: Any, transitions: Any, end: bool, frozen: list[str], pseudocount: Any
@@ -207,6 +213,8 @@ def _observed_columns(
         emissions = dict(zip(names, emissions, strict=True))
     if isinstance(emissions, Mapping):
         emissions = with_regressors(emissions, regressors)
+        if not set(chosen or ()) <= set(columns_of(emissions)):
+            raise ValueError("the keys of emissions choose the columns, so leave out columns=")
         chosen = columns_of(emissions)
     else:
         found = format_of(x, divided, (*others, *regressors), options.get("symbols"))

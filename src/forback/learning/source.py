@@ -39,8 +39,6 @@ class Source:
     values: NDArray[Any]
     sequences: Sequences
     data: Data
-    resumed = False
-    """Whether the first sequence began before these rows."""
 
     def __init__(self, x: Any, lengths: Any, by: Any) -> None:
         self.x = list(x) if isinstance(x, Iterator) else x
@@ -64,7 +62,7 @@ class Source:
 
     def open_covariates(self, covariates: Beside) -> None:
         given = self.x if covariates.in_x else covariates.given
-        self.covariates = read_covariates(given, self.sequences, covariates.expected, self.resumed)
+        self.covariates = read_covariates(given, self.sequences, covariates.expected)
 
     def telling(self, places: list[int], pick: Pick | None) -> tuple[Integers, NDArray[Any]]:
         """Evenly spaced rows of some columns, and those that `pick` chooses, with their indices."""
@@ -86,15 +84,15 @@ class Source:
 
     def explained(self, error: ObservationError, rows: Any, places: list[int]) -> ValueError:
         """For an error in these rows and columns."""
-        error.args = rows[error.args[0]], places[error.args[1] or 0], *error.args[2:]
-        return self.sequences.explained(error, self.expected)
+        placed = error.at(rows[error.row], places[error.column or 0])
+        return self.sequences.explained(placed, self.expected)
 
     def encode(self, family: Emissions, states: Alphabet | None, before: Any = ()) -> None:
         """Make `data`. `before` has any earlier raw rows that the family's lags need."""
         encode = partial(encoded_after, before) if len(before) else encoded_on_demand
         rows = encode(family, self.values, self.sequences, self.expected)
         beside = self.covariates, self.encode_labels(states)
-        self.data = Data(rows, self.sequences.lengths, *beside, self.resumed)
+        self.data = Data(rows, self.sequences.lengths, *beside, self.sequences.earlier_steps > 0)
         self.data.firsts = self.sequences.firsts  # rather than a second copy
         self.x = self.values = self.labels = None  # type: ignore[assignment]
 

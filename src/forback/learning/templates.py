@@ -34,6 +34,14 @@ def family_named(name: Any) -> type[Family]:
     return known[key]
 
 
+def has_values(emissions: Any) -> bool:
+    """Whether they hold a family with parameters, and not just names."""
+    parts = list(emissions.values()) if isinstance(emissions, Mapping) else emissions
+    return any(
+        isinstance(p, Emissions) for p in (parts if isinstance(parts, list | tuple) else [parts])
+    )
+
+
 def with_regressors(emissions: Any, regressors: Names) -> Any:
     """A dict of families in which each regression has the regressors as further columns."""
 
@@ -57,8 +65,7 @@ def make_template(
     used: set[str] = set()
     columns = source.expected.names or tuple(range(source.expected.columns))
     if emissions is None:
-        text = is_text(source.telling(list(range(len(columns))), None)[1])
-        emissions = "categorical" if text else "gaussian"
+        emissions = _default_family(source, columns, options)
 
     def parts(key: Any, kind: Any) -> dict[Any, Emissions]:
         if isinstance(kind, Emissions):
@@ -86,6 +93,18 @@ def make_template(
         assert columns_of(found) == columns
         return Independent(found)
     return next(iter(found.values()))
+
+
+def _default_family(source: Source, columns: Names, options: dict[str, Any]) -> str:
+    texts = list(map(is_text, source.telling(list(range(len(columns))), None)[1].T))
+    if all(texts) or options.keys() & {"symbols", "missing", "unknown"}:
+        return "categorical"
+    if any(texts):
+        raise ValueError(
+            f"column {columns[texts.index(True)]!r} of x holds text, and others hold numbers; "
+            'choose some as columns=, or give each a family as emissions={name: "categorical", ...}'
+        )
+    return "gaussian"
 
 
 def _options_of(family: type[Family]) -> list[str]:
