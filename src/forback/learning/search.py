@@ -90,7 +90,9 @@ class Search:
         self._progress.begin("trying starts", count * (_FIRST_STEPS + _SECOND_STEPS))
         guesses = [*given, *map(Starts(trainer, sample, self._pooled, rng).draw, range(count))]
         self._tried = len(guesses)
-        finished = self._race(trainer, sample, guesses, max(count // 4, min(count, 3)))
+        # Two states cannot be merged and split, so more of their starts are run to the end.
+        share = _effort(len(sample.rows)) / 4 if trainer.family.n_states == 2 else 1 / 4
+        finished = self._race(trainer, sample, guesses, max(int(share * count), min(count, 3)))
         self._finished = len(finished)
         if count == 1:
             return _distinct(finished)
