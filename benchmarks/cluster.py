@@ -1,6 +1,5 @@
 """What a Baum-Welch step costs on a cluster of two local processes, beyond the work itself."""
 
-import os
 import warnings
 from functools import partial
 from pathlib import Path
@@ -21,12 +20,12 @@ def report():
     print("\none sequence of 4 Gaussian states, a step     local ms  cluster ms  kB moved")
     model = workloads.make("gaussian", 4, "long", 10).model
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    os.environ["NUMBA_NUM_THREADS"] = str(max(fb.get_threads() // 2, 1))  # for the workers
     with (
         warnings.catch_warnings(action="ignore"),
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as workers,
         Client(workers) as client,
     ):
+        client.run(fb.set_threads, max(fb.get_threads() // 2, 1))
         for count, rows in (2, 10_000_000), (2, 20_000), (20, 20_000), (100, 20_000):
             x = model.sample(count * rows, seed=0)[0]
             spread = client.persist(da.from_array(x, rows))
@@ -40,7 +39,6 @@ def report():
             moved = (_loopback_bytes(fits[3]) - _loopback_bytes(fits[2])) / (_MANY - _FEW) / 1e3
             name = f"{count} partitions of {rows:,} rows"
             print(f"{name:<42} {local:11.1f} {remote:11.1f} {moved:9.0f}", flush=True)
-    del os.environ["NUMBA_NUM_THREADS"]
 
 
 def _loopback_bytes(call):
