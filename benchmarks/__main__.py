@@ -5,7 +5,7 @@ import itertools
 import math
 from statistics import geometric_mean
 
-from benchmarks import banded, cells, cluster, genome, startup, streams, training, workloads
+from benchmarks import banded, cells, cluster, crf, genome, startup, streams, training, workloads
 
 _STATES = {"ordinary": [2, 3, 8, 16, 50, 256, 1024], "hard": [3, 8, 16, 50]}
 _KINDS = {"ordinary": workloads.ORDINARY, "hard": workloads.HARD}
@@ -15,7 +15,10 @@ _PRODUCTS = {"smooth": 2, "log_likelihood": 1, "viterbi": 1}  # vector-matrix pr
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     for name, choices in [
-        ("parts", ("startup", *_KINDS, "training", "streams", "genome", "banded", "cluster")),
+        (
+            "parts",
+            ("startup", *_KINDS, "training", "streams", "genome", "banded", "cluster", "crf"),
+        ),
         ("kinds", workloads.ORDINARY + workloads.HARD),
         ("shapes", workloads.SHAPES),
         ("verbs", cells.VERBS),
@@ -39,6 +42,8 @@ def main():
         banded.report(options.states)
     if "cluster" in options.parts:
         cluster.report()
+    if "crf" in options.parts:
+        crf.report(options.states)
 
 
 def _report(part, options):

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import forback as fb
 from benchmarks import peers, workloads
-from benchmarks.cells import in_turns
+from benchmarks.timing import in_turns
 
 _OFFSETS = range(-2, 3)
 _VALUES = 10_000_000  # rows times states

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks import peers
+from benchmarks.timing import in_turns, quickest
 
 VERBS = "smooth", "log_likelihood", "viterbi"
 PEERS = "hmmlearn", "dynamax", "deeptime", "hmmlearn_log"
-_ROUNDS = 3
 _MOST_SCALAR_WORK = 100_000_000  # T * K * K
 
 
@@ -41,23 +41,6 @@ def measure(work, verb, hard=False):
     times = in_turns([call for call, _ in runs.values()])
     best = {name: time * 1e9 / runs[name][1] for name, time in zip(runs, times, strict=True)}
     return Cell(best["forback"], {name: best.get(name) for name in (PEERS if hard else PEERS[:-1])})
-
-
-def in_turns(calls, rounds=_ROUNDS):
-    """Each call's shortest time. They take turns, so that a busy spell does not fall on one."""
-    return list(
-        map(min, zip(*([quickest(call) for call in calls] for _ in range(rounds)), strict=True))
-    )
-
-
-def quickest(call, seconds=0.06):
-    """The shortest of as many calls as fit in `seconds`, and at least one."""
-    best, deadline = math.inf, time.perf_counter() + seconds
-    with warnings.catch_warnings(action="ignore"):
-        while (began := time.perf_counter()) < deadline or best == math.inf:
-            call()
-            best = min(best, time.perf_counter() - began)
-    return best
 
 
 def _agrees(work, verb, call, answer):

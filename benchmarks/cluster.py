@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster
 
 import forback as fb
 from benchmarks import workloads
-from benchmarks.cells import in_turns
+from benchmarks.timing import in_turns
 from forback import cluster
 
 _FEW, _MANY = 1, 7

@@ -6,7 +6,7 @@ import sys
 import tempfile
 
 from benchmarks import peers, workloads
-from benchmarks.cells import in_turns, quickest
+from benchmarks.timing import in_turns, quickest
 
 _SMOOTH = """
 import numpy as np, forback as fb

@@ -13,7 +13,7 @@ from hmmlearn import hmm
 from numpy.testing import assert_allclose
 
 import forback as fb
-from benchmarks.cells import quickest
+from benchmarks.timing import quickest
 
 jax.config.update("jax_enable_x64", True)
 

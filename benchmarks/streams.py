@@ -6,7 +6,7 @@ import numpy as np
 
 import forback as fb
 from benchmarks import workloads
-from benchmarks.cells import in_turns
+from benchmarks.timing import in_turns
 
 LAGS = 0, 1, 10, 100, 1000
 _SINGLE, _CHUNK = 2000, 50_000

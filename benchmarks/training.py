@@ -15,7 +15,7 @@ from hmmlearn import hmm
 
 import forback as fb
 from benchmarks import steps, workloads
-from benchmarks.cells import quickest
+from benchmarks.timing import quickest
 
 STATES = 3, 8, 32
 KINDS = [

@@ -52,7 +52,8 @@ class Number(Packet, ABC):
 
     @staticmethod
     @abstractmethod
-    def parts_of(weights: Floats) -> list[Floats]: ...
+    def parts_of(weights: Floats) -> list[Floats]:
+        """A weight that is too small for a double is given as its logarithm. See `from_logs`."""
 
     @classmethod
     @abstractmethod
@@ -113,7 +114,7 @@ class Scaled(Number):
 
     @staticmethod
     def parts_of(weights: Floats) -> list[Floats]:
-        return [weights]
+        return [np.maximum(weights, 0)]
 
     @classmethod
     def exp(cls, x: Lanes) -> Self:
@@ -161,7 +162,11 @@ class Wide(Number):
     def parts_of(weights: Floats) -> list[Floats]:
         mantissa, exponent = np.frexp(weights)
         positive = weights > 0
-        return [np.where(positive, 2 * mantissa, 1.0), np.where(positive, exponent - 1, -np.inf)]
+        parts = [np.where(positive, 2 * mantissa, 1.0), np.where(positive, exponent - 1, -np.inf)]
+        if (tiny := weights < 0).any():
+            parts[1][tiny], rest = np.divmod(weights[tiny], LOG_2)
+            parts[0][tiny] = np.exp(rest)
+        return parts
 
     @staticmethod
     def logs(numbers: Numbers) -> Floats:
@@ -210,7 +215,7 @@ class MaxPlus(Number):
     @staticmethod
     def parts_of(weights: Floats) -> list[Floats]:
         with np.errstate(divide="ignore"):
-            return [np.log(weights)]
+            return [np.log(weights, out=weights.copy(), where=weights >= 0)]
 
     @staticmethod
     def logs(numbers: Numbers) -> Floats:
@@ -270,6 +275,22 @@ class RaisedMaxPlus(MaxPlus):
     def inflated(self) -> Any:
         """To be asked of the forward score of a state on the path."""
         return self.score < math.log(_RAISED_TO) + 1  # seams may round it
+
+
+def from_logs(logs: Floats) -> tuple[Floats, float]:
+    """Weights of at most 1, and the logarithm of the factor that was taken out of them.
+
+    One that would underflow keeps its logarithm, which its sign tells from a weight.
+    """
+    top = float(logs.max())
+    relative = logs - (top := top if top > -math.inf else 0.0)
+    weights = np.exp(relative)
+    np.copyto(weights, relative, where=(weights < _SMALLEST_NORMAL) & (relative > -math.inf))
+    return weights, top
+
+
+def any_faint(weights: Floats) -> bool:
+    return bool(((weights != 0) & (weights < FAINT)).any())
 
 
 def _negated(logarithm: Lanes) -> Any:

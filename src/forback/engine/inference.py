@@ -14,7 +14,7 @@ from forback.engine.arithmetic import Floats, Integers, Numbers, Wide
 from forback.engine.blocks import NO_FLOATS, Block
 from forback.engine.lanes import WIDTH
 from forback.engine.legs import Budget, Legs
-from forback.engine.pairs import PairCounter
+from forback.engine.pairs import PairCounter, count_by_piece
 from forback.engine.paths import trace_best, trace_random
 from forback.engine.pieces import index_dtype
 from forback.engine.planning import needs_cutting
@@ -182,6 +182,26 @@ def pair_probs(problem: Problem, per_step: bool) -> tuple[Floats, Floats]:
 
     counts = solver.add_up(job, len(pairs.pattern))
     return pairs.by_step if per_step else counts, solver.log_likelihoods()
+
+
+def gradients(problem: Problem) -> tuple[tuple[Floats, Floats, Integers], Floats]:
+    """The derivatives of each sequence's log-likelihood, for a fixed matrix.
+
+    By the log evidence, they are the (T, K) smoothed probabilities. By the log transitions, they
+    are the counts of the pattern's entries, in a row for each piece. Then come the pieces' owners.
+    """
+    solver, chain = Solver(problem, both_ways=True), problem.chain
+    owners = problem.firsts.searchsorted(solver.plan.pieces.firsts, "right") - 1
+    probs = np.empty((problem.rows, chain.states))
+    counts = np.empty((len(owners), len(chain.transitions.pattern)))
+
+    def job(block: Block) -> None:
+        forward, backward = block.messages(solver.forward), block.messages(solver.backward)
+        write_probs(block.groups, block.evidence, forward, backward, probs, block.work)
+        count_by_piece(block, forward, backward, counts)
+
+    solver.run(job)
+    return (probs, counts, owners), solver.log_likelihoods()
 
 
 def best_path(problem: Problem) -> tuple[Integers, Floats]:

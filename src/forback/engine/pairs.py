@@ -7,9 +7,10 @@ import numpy as np
 from forback.engine.arithmetic import Floats, Integers, Numbers, probability, reciprocal, zero
 from forback.engine.blocks import Block
 from forback.engine.compiling import inlined, kernel
+from forback.engine.lanes import Lanes, Table
 from forback.engine.pieces import Groups
 from forback.engine.problem import Problem
-from forback.engine.tracing import clip, lane_sum, minimum, put, take, where
+from forback.engine.tracing import clip, lane_sum, minimum, put, spread, store, take, traced, where
 
 _STRIP = 65  # steps whose factors are summed at a time; odd, so rows do not collide in cache
 _MOST_IN_STRIP = 1 << 15
@@ -30,12 +31,16 @@ class PairCounter:
             self._more: Any = pattern.sources, pattern.targets, self.by_step.reshape(-1, states**2)
         else:
             self._add, self._more = _count_pairs, (pattern.tiles,)
-            self._strip = min(max(_MOST_IN_STRIP // states, 8) | 1, _STRIP)
+            self._strip = _strip_for(states)
 
     def add(self, block: Block, forward: Numbers, backward: Numbers, counts: Floats) -> None:
         factors = block.scratch.array((2, block.states, self._strip), block.dtype)
         messages = block.groups, block.evidence, forward, backward
         self._add(*messages, self._transitions.listed(block.number), factors, counts, *self._more)
+
+
+def _strip_for(states: int) -> int:
+    return min(max(_MOST_IN_STRIP // states, 8) | 1, _STRIP)
 
 
 @inlined
@@ -114,6 +119,47 @@ def _count_pairs(
     _add_strip(factors, filled, weights, tiles, counts)
 
 
+def count_by_piece(block: Block, forward: Numbers, backward: Numbers, out: Floats) -> None:
+    """Write each piece's row of `out`, with a count for each entry of a fixed matrix's pattern."""
+    moves, messages = block.problem.chain.transitions, (block.evidence, forward, backward)
+    factors = block.scratch.array((2, block.states, _strip_for(block.states)), block.dtype)
+    counts = block.scratch.array((out.shape[1],), Lanes.dtype(block.width))
+    weights, tiles = moves.listed(block.number), moves.pattern.tiles
+    _count_by_piece(block.groups, *messages, weights, factors, counts, tiles, out)
+
+
+@kernel
+def _count_by_piece(
+    groups: Groups,
+    evidence: Numbers,
+    forward: Numbers,
+    backward: Numbers,
+    weights: Numbers,
+    factors: Numbers,
+    counts: Numbers,
+    tiles: Integers,
+    out: Floats,
+) -> None:
+    for group in groups:
+        for entry in range(len(counts)):
+            store(counts[entry], spread(0.0, counts[entry]))
+        for first in range(1, group.steps, factors.shape[2]):
+            steps = minimum(factors.shape[2], group.steps - first)
+            for n in range(steps):
+                t, live = group.at + first + n, group.span > first + n
+                _write_factors(evidence, forward, backward, t, live, factors, n)
+            _add_strip(factors, steps, weights, tiles, counts)
+        for entry in range(len(counts)):
+            put(out, group.piece, entry, counts[entry])
+
+
+@traced
+def _add_to(counts: Table, entry: Lanes, value: Lanes) -> None:
+    """Lane by lane, or all lanes together if `counts` has only one."""
+    cell = counts.corner.moved(entry * counts.strides[0])
+    cell.store(cell.load() + value.fold(cell.width))
+
+
 @inlined
 def _add_strip(
     factors: Numbers, steps: int, weights: Numbers, tiles: Integers, counts: Floats
@@ -123,7 +169,7 @@ def _add_strip(
         for corner, total in enumerate(tile_product(factors[0], factors[1], top, left, steps)):
             entry = tiles[tile, 2 + corner]
             if entry >= 0:
-                counts[entry] += lane_sum(probability(total * weights[0, entry]))
+                _add_to(counts, entry, probability(total * weights[0, entry]))
 
 
 @inlined

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from forback.engine.arithmetic import (
-    FAINT,
     Floats,
     Integers,
     MaxPlus,
@@ -19,6 +18,7 @@ from forback.engine.arithmetic import (
     RaisedScaled,
     Scaled,
     Wide,
+    any_faint,
 )
 from forback.engine.lanes import Lanes
 from forback.engine.rows import Array, in_lanes
@@ -46,7 +46,7 @@ class Weights:
 
     @cached_property
     def has_faint_weight(self) -> bool:
-        return bool(((self.values > 0) & (self.values < FAINT)).any())
+        return any_faint(self.values)
 
     def row(self, number: type[Number]) -> Numbers:
         """(1, K) numbers, shared between calls and so never to be written."""

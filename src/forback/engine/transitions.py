@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from forback.engine.arithmetic import FAINT, Floats, Number, Numbers, Wide
+from forback.engine.arithmetic import Floats, Number, Numbers, Wide, any_faint
 from forback.engine.lanes import REGISTER, WIDTH
 from forback.engine.memory import aligned_empty
 from forback.engine.operators import (
@@ -78,8 +78,7 @@ class Transitions:
 
     @cached_property
     def has_faint_weight(self) -> bool:
-        given = self.matrices if self._pattern is None else self.weights
-        return bool(((given > 0) & (given < FAINT)).any())
+        return any_faint(self.matrices if self._pattern is None else self.weights)
 
     @cached_property
     def is_one_way(self) -> bool:
