@@ -1,0 +1,3 @@
+from forback.cli import main
+
+main()
