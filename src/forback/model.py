@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from forback import simulation, smoothing
 from forback.covariates import LogitTransitions, column_names
-from forback.display import counted, table
+from forback.display import Block, Displayed, Table, counted, odds_table
 from forback.emissions.base import Emissions, GivenLogs
 from forback.emissions.family import Family
 from forback.emissions.independent import Independent
@@ -39,7 +39,7 @@ from forback.streaming import Stream
 _MOST_PRINTED = 8
 
 
-class HMM(Immutable):
+class HMM(Immutable, Displayed):
     """A hidden Markov model with K states. It is immutable, and safe to share between threads.
 
     Args:
@@ -337,7 +337,7 @@ class HMM(Immutable):
         names: Any = {"end": self.end, "states": self.states, "columns": self.columns}
         return partial(HMM, **names), (self.start, self.transitions, self.emissions)
 
-    def __repr__(self) -> str:
+    def _blocks(self) -> list[Block]:
         family, columns = self.emissions, {"start": self.start}
         kind = "given log-likelihoods" if family is None else f"{type(family).__name__} emissions"
         heading = f"HMM: {counted(len(self.states), 'state')}, {kind}"
@@ -355,7 +355,10 @@ class HMM(Immutable):
             columns |= {f"to {name}": moves[:, k] for k, name in enumerate(self.states)}
         if self.end is not None:
             columns["end"] = self.end
-        parts = [heading, table(self.states, list(columns), np.array(list(columns.values())).T)]
+        chain = Table(self.states, list(columns), np.array(list(columns.values())).T)
+        blocks: list[Block] = [heading, chain]
+        if self._reader.logit is not None:
+            blocks += ["", odds_table(self.transitions, self.states)]
         if isinstance(family, Family) and family.parameter_names:
-            parts += ["", table(self.states, *family.parameter_table(self.columns))]
-        return "\n".join(parts)
+            blocks += ["", Table(self.states, *family.parameter_table(self.columns))]
+        return blocks

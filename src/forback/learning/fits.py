@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from forback.display import Block, Displayed
 from forback.emissions.family import Parameters
 from forback.engine.arithmetic import Floats
 from forback.learning import summaries, uncertainty
@@ -43,7 +44,7 @@ class FitWarning(UserWarning):
 
 
 @dataclass(repr=False, eq=False)
-class Fit:
+class Fit(Displayed):
     model: HMM
     log_likelihood: float
     """log p(x) under `model`, with no penalty."""
@@ -126,7 +127,7 @@ class Fit:
         """(K,): the expected number of steps in one visit to each state."""
         return self.estimates()["dwell_times"]
 
-    def summary(self) -> str:
+    def summary(self) -> summaries.Summary:
         """The fit in words and tables. It has standard errors if those are known or quick."""
         data, states = self._request.source.data, len(self.model.states)
         one_pass = (
@@ -176,5 +177,5 @@ class Fit:
             errors["dwell_times"][np.isnan(errors["transitions"].diagonal())] = np.nan
         return errors
 
-    def __repr__(self) -> str:
-        return "\n".join([*summaries.heading(self), *self.notes, "", repr(self.model)])
+    def _blocks(self) -> list[Block]:
+        return [*summaries.heading(self), *self.notes, "", *self.model._blocks()]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from forback.display import counted, table
+from forback.display import Block, Displayed, Table, counted
 from forback.learning.fits import Fit, FitWarning
 from forback.learning.fitting import fit
 from forback.learning.reading import read_states
@@ -15,7 +15,7 @@ from forback.results import make_frame
 
 
 @dataclass(repr=False, eq=False)
-class Selection:
+class Selection(Displayed):
     fits: dict[int, Fit]
     """By the number of states."""
     criterion: str
@@ -40,17 +40,18 @@ class Selection:
             {"states": list(self.fits), **columns}, self.best._request.source.sequences.library
         )
 
-    def __repr__(self) -> str:
+    def _blocks(self) -> list[Block]:
         fits = self.fits.values()
         cells = [
             [f"{f.log_likelihood:.4f}", str(f.n_parameters), f"{f.aic:.2f}", f"{f.bic:.2f}"]
             for f in fits
         ]
         rows = [f"{count}{' *' * (count == self.states)}" for count in self.fits]
-        lines = [f"Selection: the {self.criterion.upper()} favours {counted(self.states, 'state')}"]
-        lines += [table(rows, ["log-likelihood", "parameters", "AIC", "BIC"], np.array(cells), 40)]
-        lines += [f"With {count}: {note}" for count, one in self.fits.items() for note in one.notes]
-        return "\n".join(lines)
+        return [
+            f"Selection: the {self.criterion.upper()} favours {counted(self.states, 'state')}",
+            Table(rows, ["log-likelihood", "parameters", "AIC", "BIC"], np.array(cells), 40),
+            *(f"With {count}: {note}" for count, one in self.fits.items() for note in one.notes),
+        ]
 
 
 def select(

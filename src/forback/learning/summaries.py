@@ -1,4 +1,4 @@
-"""A fit as text."""
+"""A fit in words and tables."""
 
 import math
 import textwrap
@@ -7,17 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from forback.display import counted, table
+from forback.display import Block, Displayed, Table, as_text, counted, odds_table, state_title
 from forback.emissions.family import Family, Parameters
 
 _MOST_SHOWN = 40
 
 
-class _Text(str):
-    """Shows as it prints, at a prompt or in a notebook."""
+class Summary(Displayed, str):
+    """Text that shows as it prints at a prompt, and as tables in a notebook."""
 
-    def __repr__(self) -> str:
-        return str.__str__(self)
+    blocks: list[Block]
+
+    @classmethod
+    def of(cls, blocks: list[Block]) -> "Summary":
+        text = cls(as_text(blocks))
+        text.blocks = blocks
+        return text
+
+    def _blocks(self) -> list[Block]:
+        return self.blocks
 
 
 def heading(fit: Any) -> list[str]:
@@ -38,22 +46,25 @@ def heading(fit: Any) -> list[str]:
     ]
 
 
-def summary(fit: Any, family: Family, errors: Parameters | None) -> str:
+def summary(fit: Any, family: Family, errors: Parameters | None) -> Summary:
     model, estimates = fit.model, fit.estimates()
-    states = [f"state {name}" if isinstance(name, int) else str(name) for name in model.states]
+    states = list(map(state_title, model.states))
 
     def cells(name: str) -> Any:
         """With a column for each state."""
         found = np.nan if errors is None else errors[name]
         return _cell(estimates[name], found).reshape(len(states), -1).T
 
+    def table(title: str, rows: list[str], names: list[str]) -> Table:
+        return Table(rows, states, np.vstack(list(map(cells, names))), _MOST_SHOWN, title)
+
     for name in estimates.keys() & {"start", "transitions", "end"}:  # 1e-36 only distracts
         estimates[name][estimates[name] < 1e-8] = 0
-    lines = [*heading(fit), *(textwrap.fill(f"Note: {note}", 100) for note in fit.notes)]
+    notes = (textwrap.fill(f"Note: {note}", 100) for note in fit.notes)
+    blocks: list[Block] = [*heading(fit), *notes]
     if names := list(family.reported()):
         rows = [row for name in names for row in family.headings(name, model.columns)]
-        title = f"{type(model.emissions).__name__} emissions"
-        lines += ["", title, table(rows, states, np.vstack(list(map(cells, names))), _MOST_SHOWN)]
+        blocks += ["", table(f"{type(model.emissions).__name__} emissions", rows, names)]
 
     logit = "transitions.slopes" in estimates
     parts = {
@@ -64,29 +75,17 @@ def summary(fit: Any, family: Family, errors: Parameters | None) -> str:
     }
     names, rows = [name for name in parts if parts[name]], list(chain(*parts.values()))
     title = "Chain, from each state" + ", at the covariates' means" * logit
-    lines += ["", title, table(rows, states, np.vstack(list(map(cells, names))), _MOST_SHOWN)]
+    blocks += ["", table(title, rows, names)]
     if logit:
-        effects = np.dstack([estimates["transitions.intercepts"], estimates["transitions.slopes"]])
-        texts = np.dstack(
-            [
-                cells(f"transitions.{part}").T.reshape(*effects.shape[:2], -1)
-                for part in ("intercepts", "slopes")
-            ]
-        )
-        moves = np.argwhere(np.isfinite(effects[..., 0]) & effects.any(axis=2))
-        terms = model.transitions.covariates or [
-            f"covariate {c}" for c in range(effects.shape[2] - 1)
-        ]
-        rows = [f"{model.states[i]} to {model.states[j]}" for i, j in moves]
-        lines += ["", "Log odds of moving, against staying"]
-        lines += [table(rows, ["intercept", *terms], texts[tuple(moves.T)], _MOST_SHOWN)]
-    lines += [
-        "",
+        shape = len(states), len(states), -1
+        texts = [cells(f"transitions.{part}").T.reshape(shape) for part in ("intercepts", "slopes")]
+        blocks += ["", odds_table(model.transitions, model.states, np.dstack(texts), _MOST_SHOWN)]
+    closing = (
         "Call standard_errors() to add those."
         if errors is None
-        else "Standard errors are in brackets.",
-    ]
-    return _Text("\n".join(lines))
+        else "Standard errors are in brackets."
+    )
+    return Summary.of([*blocks, "", closing])
 
 
 @np.vectorize(otypes=[object])
