@@ -86,7 +86,9 @@ class Sequences:
             sequence = int(np.searchsorted(self.firsts, row, "right")) - 1
             step = self.step(sequence, row - self.firsts[sequence])
             place += f" (step {step} of sequence {self.key(sequence)!r})"
-        return ValueError(f"{expected.argument} holds {value!r} at {place}, but {rule}")
+        explained = ValueError(f"{expected.argument} holds {value!r} at {place}, but {rule}")
+        vars(explained).update(observation=error, argument=expected.argument)  # for the command
+        return explained
 
 
 def read(x: Any, lengths: Any, by: Any, expected: Format) -> tuple[NDArray[Any], Sequences]:

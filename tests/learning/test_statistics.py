@@ -86,3 +86,11 @@ def test_a_state_that_is_held_wide_is_reported():
 @pytest.mark.filterwarnings("ignore::forback.FitWarning")
 def test_a_visit_lasts_at_least_one_step():
     assert np.nanmin(fb.fit(X[:30], 3).intervals()["dwell_times"][0]) >= 1
+
+
+def test_a_reported_angle_is_the_models_even_if_training_went_round_the_circle():
+    truth = fb.HMM([1], [[1]], fb.VonMises([-3], [4]))
+    init = fb.HMM([1], [[1]], fb.VonMises([3], [4]))
+    fit = fb.fit(truth.sample(500, seed=0)[0], init=init)
+    assert fit.estimates()["means"] == fit.model.emissions.means == pytest.approx(-3, abs=0.1)
+    assert fit.standard_errors()["means"] == pytest.approx(0.024, abs=0.003)

@@ -12,7 +12,7 @@ import numpy as np
 
 from forback.covariates import LogitTransitions
 from forback.emissions.base import GivenLogs
-from forback.emissions.family import Parameters
+from forback.emissions.family import Family, Parameters
 from forback.learning.ascent import Ascent
 from forback.learning.baum_welch import Trainer
 from forback.learning.diagnosis import diagnose
@@ -123,7 +123,8 @@ def fit(
     sparse = is_sparse(transitions if init is None else init.transitions)
     model = _model(request, trainer, point.parameters, sparse)
     outcome = log_likelihood, np.array(ascent.history), ascent.converged, count, notes, tally
-    return Fit(model, *outcome, request, trainer, point.parameters, inflation)
+    as_built = model.emissions.parameters if isinstance(model.emissions, Family) else {}
+    return Fit(model, *outcome, request, trainer, point.parameters | as_built, inflation)
 
 
 def _check_limits(n_starts: Any, max_iter: Any, tol: Any) -> None:

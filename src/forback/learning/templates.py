@@ -74,6 +74,8 @@ def make_template(
         places = [columns.index(name) for name in own]
         chosen = {name: options[name] for name in options.keys() & _options_of(family)}
         used.update(chosen)
+        if isinstance(chosen.get("symbols"), Mapping):
+            chosen["symbols"] = chosen["symbols"].get(own[0])
         rows, values = source.telling(places, family.telling_rows)
         try:
             template = family.template(values, states, **chosen)

@@ -1,0 +1,150 @@
+"""Read the chosen columns of a table."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from forback.cli import guessing
+from forback.cli.coding import Coder, Vocabulary
+from forback.cli.datasets import Dataset
+from forback.cli.messages import say
+from forback.engine.arithmetic import Floats, Integers
+from forback.io.spools import ArraySpool, FrameSpool, scratch_array
+from forback.io.tables import Table
+from forback.parameters import listing
+
+_JOINER = "\x1f"
+_ROWS_AT_ONCE = 1 << 18
+
+
+class Rows(NamedTuple):
+    x: Floats
+    covariates: Floats | None
+    sequences: Integers | None
+    """Each row's, numbered in the order that they first come."""
+    labels: pl.Series | None
+    kept: pl.DataFrame
+
+
+@dataclass
+class Selection:
+    """Columns go by the table's keys."""
+
+    table: Table
+    purposes: dict[str, str]
+    observed: list[str]
+    by: list[str]
+    covariates: list[str] = field(default_factory=list)
+    labels: str | None = None
+    kept: list[str] = field(default_factory=list)
+    coders: dict[str, Coder] = field(default_factory=dict)
+    """For the observed columns that are not read as numbers."""
+    sequences: Vocabulary = field(default_factory=Vocabulary)
+
+    @property
+    def markers(self) -> list[str]:
+        unused = (key for key in self.purposes if key not in self.observed)
+        return [key for key in unused if key in self.by or self.purposes[key] in guessing.MARKERS]
+
+    @property
+    def time(self) -> str | None:
+        return next((k for k in self.markers if self.purposes[k] in ("a date", "a time")), None)
+
+    @property
+    def columns(self) -> dict[str, list[str]]:
+        return {"x": self.names(self.observed), "covariates": self.names(self.covariates)}
+
+    def names(self, keys: list[str]) -> list[str]:
+        return [self.table.names[key] for key in keys]
+
+    def __iter__(self) -> Iterator[Rows]:
+        table = self.table
+        coders = [self.coders.get(key, partial(table.numbers, key=key)) for key in self.observed]
+        for batch in table.batches(has_landmark=bool(self.markers)):
+            z = [table.numbers(batch, key) for key in self.covariates]
+            labels = None if self.labels is None else table.cells.words(batch[self.labels])
+            x, owners = _side_by_side([code(batch) for code in coders]), self._owners(batch)
+            yield Rows(x, _side_by_side(z) if z else None, owners, labels, batch["row", *self.kept])
+
+    def _owners(self, batch: pl.DataFrame) -> Integers | None:
+        if not self.by:
+            return None
+        parts = [batch[key].cast(pl.String).str.strip_chars().replace("", None) for key in self.by]
+        for key, part in zip(self.by, parts, strict=True):
+            if part.has_nulls():
+                row, name = batch["row"][part.is_null().arg_true()[0]], self.table.names[key]
+                raise ValueError(f"names no sequence in row {row:,}, column {name!r}; fill it in")
+        joined = pl.select(pl.concat_str(map(pl.lit, parts), separator=_JOINER)).to_series()
+        return self.sequences(joined.str.normalize("NFC")).astype(np.int64)
+
+    def is_reversed(self, asked: bool | None) -> bool:
+        if asked is not None or self.time is None:
+            return bool(asked)
+        if backwards := guessing.runs_backwards(self.table, self.time):
+            name = self.table.names[self.time]
+            say(f"Reading from the bottom up, as {name!r} falls; --no-reverse reads from the top.")
+        return backwards
+
+    def dataset(self, reverse: bool | None) -> Dataset:
+        """All the rows, in temporary files if they are many."""
+        x, z, owners, kept, labels = ArraySpool(), ArraySpool(), ArraySpool(), FrameSpool(), []
+        backwards = self.is_reversed(reverse)
+        for rows in self:
+            kept.add(rows.kept)
+            labels += [] if rows.labels is None else [rows.labels]
+            for spool, part in (x, rows.x), (z, rows.covariates), (owners, rows.sequences):
+                if part is not None:
+                    spool.add(part)
+        if not x.rows:
+            raise ValueError("has no rows of data")
+        lengths, order = _arranged(owners.whole() if self.by else None, x.rows, backwards)
+        if twins := self.sequences.lookalikes():
+            say(f"Note: {listing(twins)} count as two sequences.")
+        names = [name.split(_JOINER, len(self.by) - 1) for name in self.sequences.codes]
+        return Dataset(
+            self.table.name,
+            _taken(x.whole(), order),
+            lengths,
+            pl.DataFrame(names, dict.fromkeys(self.by, pl.String), orient="row"),
+            kept,
+            partial(_row_in_file, kept),
+            order,
+            _taken(z.whole(), order) if self.covariates else None,
+            _taken(pl.concat(labels).to_numpy(), order) if labels else None,
+            self.columns,
+        )
+
+
+def _side_by_side(columns: list[Floats]) -> Floats:
+    return columns[0][:, None] if len(columns) == 1 else np.column_stack(columns)
+
+
+def _arranged(owners: Any, rows: int, backwards: bool) -> tuple[Integers, Integers | None]:
+    """The sequences' lengths, and the order of the rows if it is not the file's."""
+    if owners is None:
+        return np.array([rows]), np.arange(rows)[::-1] if backwards else None
+    if backwards:
+        return np.bincount(owners), rows - 1 - owners[::-1].argsort(kind="stable")
+    together = (owners[1:] >= owners[:-1]).all()
+    return np.bincount(owners), None if together else owners.argsort(kind="stable")
+
+
+def _taken(values: Any, order: Integers | None) -> Any:
+    if order is None or values.dtype == object:
+        return values if order is None else values[order]
+    taken = scratch_array(values.shape, values.dtype)
+    for first in range(0, len(order), _ROWS_AT_ONCE):
+        taken[first : first + _ROWS_AT_ONCE] = values[order[first : first + _ROWS_AT_ONCE]]
+    return taken
+
+
+def _row_in_file(kept: FrameSpool, row: int) -> str:
+    for batch in kept:
+        if row < len(batch):
+            break
+        row -= len(batch)
+    return f"row {batch['row'][row]:,}"

@@ -1,0 +1,139 @@
+"""CSV and its relatives, as batches of cells."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any
+
+import polars as pl
+
+from forback.io.cells import kind_of
+from forback.io.grids import Grid, frame_of, positions
+from forback.io.layout import HEAD, Layout, find_layout, has_names
+from forback.io.options import Options
+
+_SEPARATORS = "\t;|,"  # a comma comes last, as it may also be a decimal mark
+_SAYS_SEPARATOR = re.compile(r'"?sep=(.)"?\n')
+_DECIMAL_COMMA = re.compile(r"[-+]?[\d.]+(,\d+)?\s*")
+_LONGEST_WAIT = 50  # lines of a live stream that may come before its header
+_NONE = "\x1f"  # separates the cells of a lone column
+
+
+def read_delimited(chunks: Iterator[str], options: Options) -> Grid:
+    text = ""
+    for chunk in chunks:
+        text += chunk
+        if text.count("\n", 0, 1 << 22) >= HEAD or (options.live and _shows_layout(text, options)):
+            break
+    separator = options.separator
+    if said := _SAYS_SEPARATOR.match(text):
+        separator, text = separator or said[1], text[said.end() - 1 :]
+    lines = [f"{line}\n" for line in text[: 1 << 22].split("\n", HEAD)[:-1]]
+    if "\0" in "".join(lines[:1]):
+        raise ValueError("is not text. If it is UTF-16, pass --encoding utf-16")
+    separator = separator or _find_separator(lines, options)
+    reader = _reader(lines, separator, strict=False)
+    rows, stops = [], [0]
+    for row in reader:
+        rows.append(row)
+        stops.append(reader.line_num)
+    layout = find_layout(rows, options)
+    width = _width(layout, rows)
+    body = chain([text[sum(map(len, lines[: stops[layout.skipped]])) :]], chunks)
+    return Grid(
+        layout, width, _batches(body, separator, width, layout.skipped + 1), separator == ";"
+    )
+
+
+def _shows_layout(text: str, options: Options) -> bool:
+    rows = [re.split(r'\s*["\t;|,]+\s*', line.strip()) for line in text.splitlines() if line]
+    if not rows or all(kind_of(c) != "text" or c in options.symbols for c in rows[0]):
+        return bool(rows)
+    named = not options.wanted or any(has_names(row, options) for row in rows[:-1])
+    return len(rows) > (1 if named else _LONGEST_WAIT)
+
+
+def _reader(lines: Any, separator: str, strict: bool) -> Any:
+    if separator == " ":
+        lines = (line.strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _find_separator(lines: list[str], options: Options) -> str:
+    lines = [line for line in lines if line.strip()]
+    later = lines[len(lines) // 2 :]
+    words = [line.strip() for line in lines if not _DECIMAL_COMMA.fullmatch(line)]
+    if any("," in line for line in later) and all(map(_DECIMAL_COMMA.fullmatch, later)):
+        if options.decimal == ",":
+            return _NONE
+        if words and not any("," in line for line in words) and options.header is None:
+            raise ValueError(
+                "has commas in its rows but not in its header; pass --decimal , if they are "
+                "decimal marks, or else --separator ,"
+            )
+    for separator in _SEPARATORS + " ":
+        with suppress(csv.Error):
+            rows = list(_reader(later, separator, strict=False))
+            cells = [kind_of(cell) for row in rows for cell in row]
+            splits = 2 * sum(len(row) > 1 for row in rows) > len(rows)
+            whole = "date" in map(kind_of, later) or "number" not in cells
+            if splits and not (separator == " " and whole):
+                return separator
+    header = next((line for line in lines if "," in line), "")
+    return "," if has_names(header.split(","), options) and len(options.wanted) > 1 else _NONE
+
+
+def _width(layout: Layout, rows: list[list[str]]) -> int:
+    """A title's commas, or one long row's, make no columns."""
+    if layout.names is None:
+        return Counter(map(len, filter(None, rows[layout.skipped :]))).most_common(1)[0][0]
+    return max(len(rows[layout.skipped - 1]), *(i + 1 for i, n in enumerate(layout.names) if n), 1)
+
+
+def _batches(chunks: Iterator[str], separator: str, width: int, row: int) -> Iterator[pl.DataFrame]:
+    for text in filter(None, chunks):
+        cells = _quickly(text, separator, width)
+        if cells is None:
+            cells, count = _carefully(text, separator, width, row)
+        else:
+            cells, count = cells.with_row_index("row", row), len(cells)
+        row += count
+        yield cells
+
+
+def _quickly(text: str, separator: str, width: int) -> pl.DataFrame | None:
+    """None for whatever Polars refuses, or could read in another way than a spreadsheet does."""
+    quoted = '"' in text
+    if separator == " " or (quoted and f'{separator} "' in text):
+        return None
+    source = (separator.join(positions(width)) + "\n" + text).encode()
+    try:
+        cells = pl.read_csv(source, separator=separator, infer_schema=False)
+    except pl.exceptions.PolarsError:
+        return None
+    # Polars cannot tell an empty line from a row of empty cells.
+    blanks = width > 1 and all(column.has_nulls() for column in cells[:, 1:].iter_columns())
+    if (blanks and re.search(r"(^|\n) *\n", text)) or (quoted and len(cells) != text.count("\n")):
+        return None
+    return cells
+
+
+def _carefully(text: str, separator: str, width: int, first: int) -> tuple[pl.DataFrame, int]:
+    rows: dict[int, list[str]] = {}
+    number = first - 1
+    try:
+        for number, row in enumerate(_reader(io.StringIO(text), separator, strict=True), first):
+            if any(cell.strip() for cell in islice(row, width, None)):
+                raise ValueError(
+                    f"has {len(row)} cells in row {number:,}, but only {width} columns; put a "
+                    f"cell that holds {separator!r} in quotes"
+                )
+            if width == 1 or len(row) > 1 or "".join(row).strip():
+                rows[number] = row
+    except csv.Error as error:
+        raise ValueError(f"has a stray or unclosed quote in row {number + 1:,} ({error})") from None
+    return frame_of(rows, width), number + 1 - first

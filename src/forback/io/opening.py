@@ -1,0 +1,45 @@
+"""Open a data file with the reader that suits it."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from forback.io.delimited import read_delimited
+from forback.io.options import Options
+from forback.io.parquet import read_parquet
+from forback.io.tables import Say, Table
+from forback.io.texts import STANDARD_INPUT, in_lines, read_text, suffix_of
+
+Records = Iterator[tuple[str, bytes]]
+
+_FASTA = ".fa", ".fasta", ".fna", ".faa", ".ffn", ".fas"
+_UNREAD = ".xls", ".ods", ".numbers", ".zip", ".json", ".npy", ".npz", ".fastq", ".fq"
+
+
+def name_of(path: Path) -> str:
+    return "standard input" if path == STANDARD_INPUT else path.name
+
+
+def open_data(path: Path, options: Options, say: Say) -> Table | Records:
+    """A `ValueError`, now or while reading, is a sentence without its subject, the file's name."""
+    suffix = suffix_of(path)
+    if suffix in _UNREAD:
+        raise ValueError("is of a kind that is not read; save it as CSV, xlsx, Parquet or FASTA")
+    if suffix in (".xlsx", ".xlsm"):
+        from forback.io.workbooks import read_workbook  # slow to import
+
+        return Table(name_of(path), read_workbook(path, options), options, say)
+    if suffix in (".parquet", ".pq"):
+        return Table(name_of(path), read_parquet(path), options, say)
+    texts = read_text(path, options)
+    first = next(filter(None, texts), "")
+    texts = chain([first], texts)
+    if first[:1000].lstrip().startswith((">", ";") if suffix in _FASTA else ">"):
+        from forback.io.fasta import read_fasta  # slow to import
+
+        return read_fasta(texts)
+    if suffix in _FASTA:
+        raise ValueError(
+            'does not begin with ">" and a name, as FASTA does' if first else "is empty"
+        )
+    return Table(name_of(path), read_delimited(in_lines(texts), options), options, say)
