@@ -82,6 +82,8 @@ def finished(*axes: Axes, notes: Sequence[str] = ()) -> Figure:
         ax.tick_params(labelsize="small")
         for axis in ax.xaxis, ax.yaxis:
             axis.get_offset_text().set_fontsize("small")
+    if isinstance(figure, Plot):
+        figure.align_ylabels(axes)
     for owner in [figure] if isinstance(figure, Plot) else axes:
         find_fonts(owner)
     return figure

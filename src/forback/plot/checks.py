@@ -1,6 +1,5 @@
 """Checks of the pseudo-residuals: over time, against the normal law, and for memory."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from forback.plot.colours import FAINT, INK, MUTED
 from forback.plot.observed import NotApplicableError, Observed
 from forback.plot.pixels import Pixels, ratio
 from forback.plot.timeline import Timeline
-from forback.plot.traces import line, title
+from forback.plot.traces import scatter, title
 from forback.queries import Query
 from forback.residuals import pseudo_residuals
 from forback.sequences import read_lengths
@@ -50,6 +49,7 @@ def draw(observed: Observed, columns: Any = None, limit: int = _LIMIT) -> Figure
     steps, shown = min(observed.steps, require_count(limit, "limit")), observed.chosen(columns)
     if not shown:
         raise NotApplicableError("the model has no emissions, so it has no residuals")
+    observed.query.require_possible()
     query = _first_steps(observed, steps)
     found = _randomised(observed, query)
     if not np.isfinite(found).any():
@@ -60,7 +60,8 @@ def draw(observed: Observed, columns: Any = None, limit: int = _LIMIT) -> Figure
     grid = figure.subplots(len(shown), 3, squeeze=False, sharex="col", width_ratios=[1.7, 1, 1])
     for (left, middle, right), column in zip(grid, shown, strict=True):
         values = found[:, observed.columns.index(column)]
-        _over_time(left, values, timeline)
+        left.axhspan(-_Z, _Z, color=FAINT, lw=0)
+        scatter(left, values, timeline)
         _quantiles(middle, np.sort(values[np.isfinite(values)]))
         _correlations(right, values, owners)
         left.set_ylabel(f"{title(column, lines=1)}\nresidual")
@@ -77,12 +78,9 @@ def draw(observed: Observed, columns: Any = None, limit: int = _LIMIT) -> Figure
 def _first_steps(observed: Observed, steps: int) -> Query:
     problem, reader = observed.query.problem, observed.model._reader
     sequences = read_lengths(np.diff(problem.firsts[problem.firsts < steps], append=steps))
-    chain = problem.chain
-    if chain.transitions.varies:
-        chain = chain.with_moves(chain.transitions.part(0, steps - 1).matrices[: steps - 1])
-    observed.query.require_possible()
+    chain = problem.chain.part(0, steps - 1)
     query = Query(chain, reader.family, problem.data[:steps], sequences, reader.expected)
-    query.problem = replace(query.problem, open_ended=True)
+    query.problem.open_ended = True  # the cut is no end
     return query
 
 
@@ -116,14 +114,6 @@ def _randomised(observed: Observed, query: Query) -> Floats:
     return found
 
 
-def _over_time(ax: Axes, values: Floats, timeline: Timeline) -> None:
-    ax.axhspan(-_Z, _Z, color=FAINT, alpha=0.6, lw=0)
-    if timeline.pixels.reduced:
-        line(ax, values, timeline)
-    else:
-        ax.plot(timeline.centres, values, ".", color=INK, ms=4 if len(values) < 300 else 3, mew=0)
-
-
 def _quantiles(ax: Axes, ordered: Floats) -> None:
     if not (count := len(ordered)):
         return
@@ -131,8 +121,8 @@ def _quantiles(ax: Axes, ordered: Floats) -> None:
     if count > 1000:  # evenly along the axis, which keeps the tails whole
         ranks = np.unique((ndtr(np.linspace(-6, 6, 1000)) * count).astype(int))
     normal = ndtri((ranks + 0.5) / count)
-    band = (ndtri(betaincinv(ranks + 1, count - ranks, level)) for level in (0.025, 0.975))
-    ax.fill_between(normal, *band, color=FAINT, lw=0)
+    lower, upper = (ndtri(betaincinv(ranks + 1, count - ranks, level)) for level in (0.025, 0.975))
+    ax.fill_between(normal, lower, upper, color=FAINT, lw=0)
     ax.plot(normal, ordered[ranks], ".", color=INK, ms=3.5, mew=0, zorder=3)
     ax.axline((0, 0), slope=1, color=MUTED, lw=0.7)
 

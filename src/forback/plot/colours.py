@@ -1,4 +1,4 @@
-"""Each state's colour and dashes, which are the same in every figure."""
+"""Each state's colour, dashes and marker, which are the same in every figure."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ INK, MUTED, FAINT = "#222222", "#666666", "#d4d4d4"
 # Okabe and Ito's palette, which stays distinct under every common kind of colour blindness.
 _DISTINCT = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#d9c829", "#555555"
 _DASHES = (), (5, 1.5), (1.2, 1.2), (5, 1.2, 1.2, 1.2), (2.5, 2), (8, 2), (4, 1, 1, 1, 1, 1), (1, 2)
+MARKERS = "os^DvPX*"
 MOST_DISTINCT = len(_DISTINCT)
 
 

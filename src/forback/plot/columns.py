@@ -16,7 +16,7 @@ from forback.plot.pixels import thinned
 
 _COUNTS = families.Poisson, families.Binomial, families.Multinomial, families.NegativeBinomial
 _AMOUNTS = families.Gamma, families.LogNormal, families.Exponential
-_SKEWED = 20  # times the median, at the 99th percentile
+_SKEWED = 150  # the 97.5th percentile over the 5th; an exponential law has 72
 
 
 @dataclass(eq=False)
@@ -56,14 +56,17 @@ class Column:
         """Whether these are amounts that only a logarithmic axis can show."""
         if not isinstance(self.family, _AMOUNTS) or not (positive := self.sample > 0).any():
             return False
-        median, high = np.quantile(self.sample[positive], [0.5, 0.99])
-        return bool(high > _SKEWED * median)
+        low, high = np.quantile(self.sample[positive], [0.05, 0.975])
+        return bool(high > _SKEWED * low)
+
+    @property
+    def has_zero_mass(self) -> bool:
+        return getattr(self.family, "zero_probs", None) is not None
 
     @property
     def has_atoms(self) -> bool:
         """Whether some values have a probability of their own."""
-        zeros = getattr(self.family, "zero_probs", None)
-        return self.kind in ("symbol", "count") or zeros is not None
+        return self.kind in ("symbol", "count") or self.has_zero_mass
 
     @property
     def symbols(self) -> Names:

@@ -90,9 +90,16 @@ def draw(
         names = ["median", *(f"{level:.0%}" for level in reversed(_BANDS))]
         legend(axes[0].figure, handles, names, loc="outside upper right", ncols=4)
     count = len(sequences.lengths)
-    last = "the last sequence" if observed.names is None else label(observed.names[-1])
+    last = "" if observed.names is None else f" ({label(observed.names[-1])})"
     without = f"no fan for {', '.join(unforeseen)}" * bool(unforeseen)
-    return finished(*axes, notes=[f"after {last}" * (count > 1), observed.caveat(shown), without])
+    return finished(
+        *axes,
+        notes=[
+            f"the last of {count:,} sequences{last}" * (count > 1),
+            observed.caveat(shown),
+            without,
+        ],
+    )
 
 
 def _quantiles(column: Column, ahead: Forecast) -> Floats | None:

@@ -12,6 +12,7 @@ from forback.display import counted, state_title
 from forback.engine.arithmetic import Floats
 from forback.learning import Fit
 from forback.model import HMM
+from forback.plot.bins import bin_edges
 from forback.plot.canvas import WIDTH, blank, finished
 from forback.plot.colours import FAINT, INK, MOST_DISTINCT, colours, dashes
 from forback.plot.columns import Column, commonest
@@ -22,7 +23,6 @@ from forback.plot.timeline import midpoints
 from forback.plot.traces import scale, title
 
 _MOST_PANELS = 6
-_MOST_BARS = 70
 _MOST_SYMBOLS = 16
 
 
@@ -76,7 +76,8 @@ def _key(observed: Observed, curves: bool) -> tuple[list[Any], list[str]]:
     named = np.unique(np.linspace(0, len(states) - 1, MOST_DISTINCT).round().astype(int))
     handles: list[Any] = [Patch(color=FAINT), *[Line2D([], [], color=INK, lw=1.1)] * curves]
     handles += (
-        Line2D([], [], **_pen(k, palette)) if curves else Patch(color=palette[k]) for k in named
+        Line2D([], [], **_pen(k, palette)) if curves else Patch(color=tuple(palette[k]))
+        for k in named
     )
     names = (label(state_title(states[k]), 16, 2) for k in named)
     return handles, ["data", *["all states"] * curves, *names]
@@ -103,17 +104,18 @@ def _bars(ax: Axes, observed: Observed, column: Column) -> None:
     names = [label(column.symbols[m], 14) for m in shown]
     crowded = len(names) * max(map(len, names)) > (50 if len(observed.columns) == 1 else 24)
     ax.set_xticks(at, names, rotation=90 * crowded)
-    ax.set_ylabel("probability")
+    ax.set(ylabel="probability", ylim=(0, None))
     if len(shown) < len(counts):
         note(ax, f"the commonest {len(shown)} of {len(counts):,} symbols")
 
 
 def _curves(ax: Axes, observed: Observed, column: Column) -> None:
     values, logarithmic = column.values, column.skewed
-    edges = _edges(column)
-    width = np.log10 if logarithmic else np.asarray
+    edges = bin_edges(column)
+    width: Any = np.log10 if logarithmic else np.asarray
     counts, total = np.histogram(values, edges)[0], np.count_nonzero(values == values)
-    ax.stairs(counts / total / np.diff(width(edges)), edges, fill=True, color=FAINT)
+    bars = counts / total / np.diff(width(edges))
+    ax.stairs(bars, edges, fill=True, color=FAINT)
 
     grid = edges
     if column.kind != "count":
@@ -121,47 +123,23 @@ def _curves(ax: Axes, observed: Observed, column: Column) -> None:
     at = midpoints(grid)
     heights = masses(observed, column, grid) / np.diff(width(grid))[:, None]
     palette, overall = colours(heights.shape[1]), heights.sum(axis=1)
-    for k in np.flatnonzero(heights.max(axis=0) > 1e-4 * heights.max()):
+    for k in np.flatnonzero(heights.max(axis=0) > 1e-4 * heights.max()).tolist():
         ax.plot(at, heights[:, k], **_pen(k, palette))
-    ax.plot(at, overall, ".-" if column.kind == "count" else "-", color=INK, lw=1.1, ms=4)
+    ax.plot(
+        at, overall, ".-" if column.kind == "count" else "-", color=INK, lw=1.1, ms=4, zorder=1.9
+    )
 
     scale(ax.xaxis, column, logarithmic)
     ax.set_xlim(edges[0], edges[-1])
-    tallest = (counts / total / np.diff(width(edges))).max()
+    tallest = bars.max() or overall.max() or 1
     ax.set_ylim(0, 1.06 * np.clip(overall.max(), tallest, 2 * tallest))  # a spike would flatten all
     unit = "probability" if column.kind == "count" else "density" + " per decade" * logarithmic
     ax.set_ylabel(unit)
-    zeros = np.count_nonzero(values == 0) if column.has_atoms and column.kind == "number" else 0
-    beyond = total - counts.sum() - zeros
-    left_out = [counted(n, noun) for n, noun in [(zeros, "zero"), (beyond, "outlier")] if n]
-    if left_out:
-        note(ax, f"{' and '.join(left_out)} not shown")
-
-
-def _edges(column: Column) -> Floats:
-    """Bins that cover all but far outliers, and any zeros that have a mass of their own."""
-    if column.kind == "angle":
-        return np.linspace(-np.pi, np.pi, 19 if len(column.sample) < 2000 else 37)
-    sample = column.sample
-    positive = column.skewed or (column.has_atoms and column.kind == "number")
-    if positive:
-        sample = sample[sample > 0] if sample.any() else np.ones(1)
-    sample = np.log(sample) if column.skewed else sample
-    low, first, third, high = np.quantile(sample, [0.005, 0.25, 0.75, 0.995])
-    reach = (high - low) / 4 if high > low else np.inf
-    low, high = max(sample.min(), low - reach), min(sample.max(), high + reach)
-    if column.kind == "count":
-        size = np.ceil((high - low + 1) / _MOST_BARS)
-        return np.arange(max(np.floor(low) - 2, min(low, 0)), high + size + 2, size) - 0.5
-    pad = 0.04 * (high - low) or max(0.5, 1e-6 * abs(low))
-    usual = 2 * (third - first) / len(sample) ** (1 / 3) or np.inf  # Freedman and Diaconis
-    bars = np.clip((high - low) / usual, min(len(sample) ** 0.5, 24), _MOST_BARS)
-    low = low - pad if column.skewed or low < 0 or low > pad else np.finfo(float).tiny * positive
-    size = (high + pad - low) / np.ceil(bars)
-    unit = np.diff(np.unique(sample)).min(initial=np.inf)
-    if not column.skewed and size / 20 < unit < np.inf and not positive:
-        # Rounded data would fill bins unevenly, unless each holds equally many of its values.
-        size = max(round(size / unit), 1) * unit if unit < 3 * size else size
-        low = sample.min() + (np.ceil((low - sample.min()) / unit) - 0.5) * unit
-    edges = low + size * np.arange(np.ceil((high + pad - low) / size) + 1)
-    return np.exp(edges) if column.skewed else edges
+    zeros, remarks = 0, []
+    if column.has_zero_mass:
+        zeros = int((values == 0).sum())
+        fitted = masses(observed, column, np.array([-1.0, 0.0])).sum()
+        remarks.append(f"zeros: {zeros / total:.1%} (fitted {fitted:.1%})")
+    if beyond := int(total - counts.sum() - zeros):
+        remarks.append(f"{counted(beyond, 'outlier')} not shown")
+    note(ax, "\n".join(remarks))

@@ -33,5 +33,5 @@ def convergence(fit: Fit | ArrayLike, *, ax: Axes | None = None) -> Figure:
     outcome = (
         ("converged: " if fit.converged else "not converged: ") if isinstance(fit, Fit) else ""
     )
-    note(ax, f"{outcome}{history[-1]:,.4f} after {counted(steps, 'iteration')}")
+    note(ax, f"{outcome}{history[-1]:.4f} after {counted(steps, 'iteration')}")
     return finished(ax)

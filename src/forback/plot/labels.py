@@ -52,10 +52,10 @@ def _letters(path: str) -> frozenset[int]:
 
 @cache
 def _font_with(letter: str) -> str | None:
-    fonts = sorted(font_manager.fontManager.ttflist, key=lambda font: font.name)
-    for font in fonts:
-        usable = font.style == "normal" and font.weight == 400 and "Last" not in font.name
+    """Upright and of normal weight, if there is a choice. The Last Resort font has only boxes."""
+    fonts = [font for font in font_manager.fontManager.ttflist if "Last" not in font.name]
+    for font in sorted(fonts, key=lambda f: (f.style != "normal", f.weight != 400, f.name)):
         with suppress(OSError, RuntimeError):  # the list of fonts may be out of date
-            if usable and font_manager.get_font(font.fname).get_char_index(ord(letter)):
+            if font_manager.get_font(font.fname).get_char_index(ord(letter)):
                 return font.name
     return None

@@ -1,5 +1,7 @@
 """The probabilities of the states along a time axis, each state in a row of its own."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
@@ -37,16 +39,14 @@ def lanes(ax: Axes, edges: Floats, probs: Floats, states: Names) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-def filled(
-    ax: Axes, edges: Floats, probs: Floats, base: float, full: float, colour: object
-) -> None:
+def filled(ax: Axes, edges: Floats, probs: Floats, base: float, full: float, colour: Any) -> None:
     """A row that is filled from `base`, by `full` where the probability is 1."""
-    style = {"lw": 0, "step": "post"}
-    ax.fill_between(edges[[0, -1]], base, base + full, color=FAINT, alpha=0.3, **style)  # type: ignore[arg-type]
-    ax.fill_between(edges, base, base + full * np.r_[probs, probs[-1]], color=colour, **style)  # type: ignore[arg-type]
+    tops = base + full * np.r_[probs, probs[-1]]
+    ax.fill_between(edges[[0, -1]], base, base + full, color=FAINT, alpha=0.3, lw=0)
+    ax.fill_between(edges, base, tops, color=colour, lw=0, step="post")
 
 
-def name_states(axis: Axis, names: list[str], width: int = 20) -> None:
+def name_states(axis: Axis, names: list[str], width: int = 22) -> None:
     """Every state if there is room, or else some at round numbers."""
     shown = np.arange(len(names))
     if len(names) > _MOST_NAMED:

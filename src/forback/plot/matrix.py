@@ -1,11 +1,11 @@
 """The transitions as a shaded matrix, for models with too many for a graph."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, ticker
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from scipy.sparse import coo_array
 
 from forback.plot.colours import INK, colours
@@ -13,7 +13,7 @@ from forback.plot.lanes import name_states
 
 _MOST_CELLS = 250  # along a side; each must keep a pixel or two
 _MOST_WRITTEN = 10
-_FAINTEST = 1e-4
+_TICKS = 0, 0.01, 0.1, 0.25, 0.5, 1
 
 
 def chance(p: float) -> str:
@@ -29,26 +29,21 @@ def matrix(ax: Axes, moves: coo_array, names: list[str]) -> None:
     size = -(-columns // _MOST_CELLS)
     cells = np.zeros((-(-rows // size), -(-columns // size)))
     np.maximum.at(cells, (moves.row // size, moves.col // size), moves.data)
-    least = 10 ** np.floor(np.log10(np.clip(moves.data.min(initial=1), _FAINTEST, 0.01)))
-    greys = colormaps["Greys"].from_list("", ["#ececec", "#111111"])  # type: ignore[attr-defined]
-    norm, (down, across) = LogNorm(least, 1), size * np.array(cells.shape) - 0.5
-    extent = -0.5, across, down, -0.5
-    image = ax.imshow(
-        np.ma.masked_equal(cells, 0), greys, norm, extent=extent, interpolation="none"
-    )
+    greys = LinearSegmentedColormap.from_list("", ["#efefef", "#111111"])
+    norm, (down, across) = PowerNorm(0.5, 0, 1), size * np.array(cells.shape) - 0.5
+    show = partial(ax.imshow, aspect="auto", interpolation="none")
+    image = show(np.ma.masked_equal(cells, 0), greys, norm, extent=(-0.5, across, down, -0.5))
     if columns <= _MOST_WRITTEN:
         style: Any = {"ha": "center", "va": "center", "fontsize": "x-small"}
         for i, j, p in zip(moves.row, moves.col, moves.data, strict=True):
-            text = chance(p) if p >= 0.001 else "<.001"
-            ax.text(j, i, text, color="white" if norm(max(p, least)) > 0.5 else INK, **style)
-    bar = ax.figure.colorbar(image, ax=ax, shrink=0.7, format=ticker.StrMethodFormatter("{x:g}"))
-    bar.set_label("probability")
-    bar.ax.tick_params(labelsize="small")
+            ax.text(int(j), int(i), chance(p), color="white" if p > 0.25 else INK, **style)
+    bar = ax.figure.colorbar(image, ax=ax, shrink=0.7, label="probability")
+    bar.set_ticks(_TICKS, labels=list(map(chance, _TICKS)), fontsize="small")
 
     # Strips of the states' colours tie the matrix to the other figures.
     palette, thick = colours(rows)[::size], columns / 40
-    ax.imshow(palette[:, None], extent=(-0.5 - 1.3 * thick, -0.5 - 0.3 * thick, down, -0.5))
-    ax.imshow(palette[None], extent=(-0.5, down, down + 1.3 * thick, down + 0.3 * thick))
+    show(palette[:, None], extent=(-0.5 - 1.3 * thick, -0.5 - 0.3 * thick, down, -0.5))
+    show(palette[None], extent=(-0.5, down, down + 1.3 * thick, down + 0.3 * thick))
     ax.set(xlim=(-0.5 - 1.3 * thick, across), ylim=(down + 1.3 * thick, -0.5))
     ax.set(xlabel="to", ylabel="from")
     name_states(ax.yaxis, names[:rows], 16)

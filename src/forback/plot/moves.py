@@ -45,7 +45,8 @@ def moves_in(subject: HMM | Fit, observed: Observed) -> Moves:
     into[problem.firsts] = False
     if not into.any():
         return moves_of(subject)
-    total, size = 0.0, max(2**21 // problem.chain.states**2, 1)
+    total = np.zeros(subject.transitions.intercepts.shape)
+    size = max(2**21 // total.size, 1)
     for first in range(0, problem.rows - 1, size):
         matrices = problem.chain.transitions.part(
             first, min(first + size, problem.rows - 1)

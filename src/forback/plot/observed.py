@@ -71,7 +71,7 @@ class Observed:
         if time is None:
             time = self.sequences.index
             if time is None or (type(time).__name__ == "RangeIndex" and time.name is None):
-                return "step", None
+                return "time step", None
             time = time.get_level_values(-1)
         name = getattr(time, "name", None)
         if isinstance(time, list) and len(time) == len(self.sequences.lengths) < self.steps:

@@ -34,8 +34,8 @@ _FACTS = {
 _FIGURES = {  # what each shows, and how to read it
     "States": (
         "The data over time, shaded by state, above the probability of each state",
-        "The shading is the most probable state, paler where it is less sure, and any level lines "
-        "are the states' means. Below, each state's row fills as its probability rises to 1.",
+        "Colour marks the most probable state, and any level lines are the states' means. Below, "
+        "each state's row fills as its probability rises from 0 to 1.",
     ),
     "Transitions": (
         "The probability of moving from each state to each other",
@@ -170,11 +170,12 @@ def _visits(observed: Observed, moves: Moves) -> Table:
         [f"{share:.1%}", f"{stay:,.1f}" if stay < 1e12 else "never leaves"]
         for share, stay in zip(shares, stays, strict=True)
     ]
+    title = "States" + f", with transitions {moves.caveat}" * bool(moves.caveat)
     headings = [
         "share of the time",
-        "dwell time in steps" + f", {moves.caveat}" * bool(moves.caveat),
+        "dwell time in steps",
     ]
-    return Table(list(map(state_title, model.states)), headings, np.array(cells), _MOST_ROWS)
+    return Table(list(map(state_title, model.states)), headings, np.array(cells), _MOST_ROWS, title)
 
 
 def _fuller(block: Block) -> Block:

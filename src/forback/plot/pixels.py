@@ -17,7 +17,7 @@ class Pixels:
 
     def __init__(self, first: int, stop: int, firsts: Integers) -> None:
         inside = firsts[(firsts > first) & (firsts < stop)]
-        marked = inside[: len(inside) * (len(inside) < _MOST_MARKED)]
+        marked = inside if len(inside) < _MOST_MARKED else inside[:0]
         even = np.linspace(first, stop, min(stop - first, PIXELS) + 1).round().astype(int)
         self.edges: Integers = np.union1d(even, marked)
         self.sizes: Integers = np.diff(self.edges)

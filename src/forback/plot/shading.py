@@ -13,11 +13,13 @@ from forback.learning import Fit
 from forback.model import HMM
 from forback.plot import lanes
 from forback.plot.canvas import finished, stack
-from forback.plot.colours import colours
+from forback.plot.colours import MARKERS, MOST_DISTINCT, colours
 from forback.plot.columns import Column
 from forback.plot.observed import Observed
 from forback.plot.timeline import Timeline
-from forback.plot.traces import trace
+from forback.plot.traces import frame, trace
+
+_MOST_RUNS = 80
 
 
 def states(
@@ -45,10 +47,7 @@ def draw(observed: Observed, columns: Any = None) -> Figure:
     shown, timeline = observed.chosen(columns), Timeline(observed, observed.pixels)
     axes = panels(observed, shown)
     for ax, column in zip(axes, shown, strict=False):
-        shade(ax, timeline.edges, observed.probs)
-        trace(ax, column, timeline)
-        if column.kind in ("count", "number") and not observed.pixels.reduced:
-            _levels(ax, column, timeline.edges, observed.probs)
+        _column(ax, column, timeline, observed.probs)
     lanes.lanes(axes[-1], timeline.edges, observed.probs, observed.model.states)
     timeline.mark(axes)
     timeline.name_sequences(axes[0])
@@ -66,7 +65,8 @@ def panels(observed: Observed, shown: list[Column]) -> list[Axes]:
 def shade(ax: Axes, edges: Floats, probs: Floats) -> None:
     """The colour of the most probable state, which pales as that grows less sure."""
     image = colours(probs.shape[1])[probs.argmax(axis=1)]
-    image[:, 3] = 0.3 * probs.max(axis=1) ** 2
+    many = probs.shape[1] > MOST_DISTINCT  # then none is ever sure, but neighbours look alike
+    image[:, 3] = 0.26 * (1 if many else probs.max(axis=1) ** 2)
     across = ax.get_xaxis_transform()
     limits = ax.dataLim.frozen()
     ax.pcolormesh(edges, [0, 1], image[None], transform=across, rasterized=True, zorder=0)
@@ -74,12 +74,21 @@ def shade(ax: Axes, edges: Floats, probs: Floats) -> None:
     ax.use_sticky_edges = False
 
 
-def _levels(ax: Axes, column: Column, edges: Floats, probs: Floats) -> None:
-    """The mean of the most probable state, which tells states apart without their colours."""
-    best = probs.argmax(axis=1)
+def _column(ax: Axes, column: Column, timeline: Timeline, probs: Floats) -> None:
+    best, palette, edges = probs.argmax(axis=1), colours(probs.shape[1]), timeline.edges
     starts = np.flatnonzero(np.diff(best, prepend=-1))
-    if len(starts) > 80:
+    stepwise = column.kind != "symbol" and not timeline.pixels.reduced
+    if stepwise and len(starts) > max(len(best) / 3, _MOST_RUNS):
+        # Shading that changes at almost every step is only stripes, so the values take the colours.
+        frame(ax, column)
+        for k in np.unique(best):
+            marker, own = MARKERS[k % len(MARKERS)], best == k
+            at, values = timeline.centres[own], column.values[own]
+            ax.plot(at, values, marker, color=palette[k], ms=3.2, mew=0)
         return
-    with suppress(ValueError, NotImplementedError):  # not every family has means
-        levels, tints = column.means()[best[starts]], colours(probs.shape[1])[best[starts]]
-        ax.hlines(levels, edges[starts], edges[np.r_[starts[1:], -1]], tints, lw=2, zorder=1.5)
+    shade(ax, edges, probs)
+    trace(ax, column, timeline)
+    if stepwise and column.kind != "angle" and len(starts) <= _MOST_RUNS:
+        with suppress(ValueError, NotImplementedError):  # not every family has means
+            levels, stops = column.means()[best[starts]], np.r_[starts[1:], -1]
+            ax.hlines(levels, edges[starts], edges[stops], palette[best[starts]], lw=2, zorder=1.5)

@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from matplotlib import dates, ticker
+from matplotlib import dates as _dates
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
@@ -15,6 +16,8 @@ from forback.plot.colours import INK
 from forback.plot.labels import label
 from forback.plot.observed import Observed
 from forback.plot.pixels import Pixels
+
+dates: Any = _dates  # it has no annotations
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ][\d:.]+)?)?")
 _LETTERS = 84  # of small print, that fit along a full-width axis

@@ -35,32 +35,40 @@ def scale(axis: Axis, column: Column, logarithmic: bool) -> None:
         axis.set_major_locator(ticker.MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
 
 
-def trace(ax: Axes, column: Column, timeline: Timeline) -> None:
+def frame(ax: Axes, column: Column) -> None:
     ax.set_ylabel(title(column))
+    scale(ax.yaxis, column, column.skewed and column.sample.min() > 0)
+
+
+def trace(ax: Axes, column: Column, timeline: Timeline) -> None:
+    frame(ax, column)
     if column.kind == "symbol":
         _symbols(ax, column, timeline)
-        return
-    scale(ax.yaxis, column, column.skewed and column.sample.min() > 0)
-    pixels = timeline.pixels
-    if column.kind == "angle":  # a line would cross the panel at each turn past pi
-        rows = thinned(np.arange(pixels.rows.start, pixels.rows.stop), 3000)
-        at = timeline.centres[pixels.edges.searchsorted(rows, "right") - 1]
-        ax.plot(at, column.values[rows], ".", color=INK, ms=3 if len(rows) < 1000 else 1.5, mew=0)
+    elif column.kind == "angle":  # a line would cross the panel at each turn past pi
+        scatter(ax, column.values, timeline)
     else:
-        line(ax, column.values, timeline)
+        _line(ax, column.values, timeline)
 
 
-def line(ax: Axes, values: Floats, timeline: Timeline) -> None:
+def scatter(ax: Axes, values: Floats, timeline: Timeline) -> None:
+    """The values as dots, or a sample of them if they would make a blot."""
+    pixels = timeline.pixels
+    rows = pixels.rows.start + thinned(np.flatnonzero(np.isfinite(values[pixels.rows])), 3000)
+    at = timeline.centres[pixels.edges.searchsorted(rows, "right") - 1]
+    size = 4.5 if len(rows) < 300 else 3.2 if len(rows) < 1000 else 2
+    ax.plot(at, values[rows], ".", color=INK, ms=size, mew=0)
+
+
+def _line(ax: Axes, values: Floats, timeline: Timeline) -> None:
     """The values or, if they outnumber the pixels, their range and their mean in each."""
     pixels = timeline.pixels
     at = pixels.broken(timeline.centres)
     least, mean, most = map(pixels.broken, pixels.envelope(values))
     if pixels.reduced:
-        crowded = pixels.sizes.max() > 50
-        shade = {"color": MUTED, "alpha": 0.45, "lw": 0} if crowded else {"color": INK, "lw": 0.3}
-        ax.fill_between(at, least, most, **shade)  # type: ignore[arg-type]
-        if not crowded:
+        if pixels.sizes.max() <= 50:  # this is how a line through them all would look
+            ax.fill_between(at, least, most, color=INK, lw=0.3)
             return
+        ax.fill_between(at, least, most, color=MUTED, alpha=0.4, lw=0)
     present = np.r_[False, np.isfinite(mean), False]
     few = len(pixels) <= _MOST_DOTTED
     dotted = present[1:-1] & (few | ~(present[2:] | present[:-2]))  # a lone value makes no line
@@ -98,15 +106,16 @@ def _symbols(ax: Axes, column: Column, timeline: Timeline) -> None:
 def _composition(ax: Axes, column: Column, timeline: Timeline, shown: Integers) -> None:
     """Each symbol's share of a rolling window, in a row of its own on a common scale."""
     pixels = timeline.pixels
-    reach = max(len(pixels) // 120, int(np.ceil(10 / pixels.sizes.mean())))
+    size = pixels.sizes.mean()
+    reach = round(np.clip(pixels.sizes.sum() / 120, 10, 10_000) / size)  # pixels to either side
     counts = np.array([column.tally(part)[shown] for part in pixels.split(column.values)])
     wholes = pixels.rolling(pixels.present(column.values), reach)
     shares = pixels.broken(ratio(pixels.rolling(counts, reach), wholes[:, None]))
-    at, window = pixels.broken(timeline.centres), (2 * reach + 1) * pixels.sizes.mean()
+    at, window = pixels.broken(timeline.centres), (2 * reach + 1) * size
     over = f"in {float(f'{window:.2g}'):,.0f} steps"
     if len(column.symbols) == 2:
         ax.plot(at, shares[:, 1], color=INK, lw=0.9)
-        ax.set_ylabel(f"{title(column, lines=1)} = {label(column.symbols[1], 10)}\n{over}")
+        ax.set_ylabel(f"{title(column, lines=1)}\nshare of {label(column.symbols[1], 10)}\n{over}")
         ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
         return
     known = np.nan_to_num(shares, nan=0) if np.isnan(shares).all() else shares
@@ -118,6 +127,6 @@ def _composition(ax: Axes, column: Column, timeline: Timeline, shown: Integers) 
     _name_rows(ax, column, shown)
     ax.set_ylabel(f"{title(column, lines=1)}\nshare {over}")
     side = ax.secondary_yaxis("right")
-    side.set_ticks([-0.45, 0.45], [f"{100 * share:.3g}%" for share in np.round([least, most], 3)])
+    side.set_ticks([-0.45, 0.45], [f"{share:.1%}" for share in (least, most)])
     side.spines["right"].set_bounds(-0.45, 0.45)
     side.tick_params(labelsize="small")
