@@ -37,7 +37,7 @@ FAMILIES: dict[str, type[Emissions]] = {
 }
 
 # These bound what a small file can demand.
-_MOST_FILLED = 256 << 20  # bytes of tables that the file does not spell out
+_MOST_FILLED = 128 << 20  # bytes of tables that the file does not spell out
 _BYTES_AN_ENTRY = 32  # while the table is built
 _MOST_STATIONARY = 1000  # states; the time is cubic
 _MOST_COLUMNS = 5000  # in independent parts; the time is quadratic
@@ -112,23 +112,21 @@ class _Builder:
         moves = self._transitions(given["transitions"])
         end = numbers(given["end"], "end", states) if "end" in given else None
         columns = names(given["columns"], "columns") if "columns" in given else None
-        if given["emissions"] is None:
-            family, states.ordered = None, "a row of log-likelihoods"
-        else:
-            family = self._family(given["emissions"], "emissions")
-        states.require_order()
-        self._fill(moves, max(len(states), _rows(moves)), states, "transitions")
-        if start == "stationary" and max(len(states), _rows(moves)) > _MOST_STATIONARY:
+        family = given["emissions"]
+        family = None if family is None else self._family(family, "emissions")
+        size = max(len(states.names), _rows(moves))
+        self._fill(moves, size, states, "transitions")
+        if start == "stationary" and size > _MOST_STATIONARY:
             raise ValueError(
                 f'start can be "stationary" for at most {_MOST_STATIONARY:,} states; give '
                 "probabilities"
             )
-        return HMM(start, moves, family, end=end, states=states.names, columns=columns)
+        listed = states.names if "states" in given else None
+        return HMM(start, moves, family, end=end, states=listed, columns=columns)
 
     def _transitions(self, value: Any) -> Any:
         if not isinstance(value, dict) or self._is_by_state(value):
             return numbers(value, "transitions", self._states, self._states)
-        self._states.ordered = "transitions"
         if tag(value, "transitions", "kind", ["sparse", "logit"]) == "sparse":
             return self._sparse(fields(value, "transitions", ["kind", "moves"])["moves"])
         fields(value, "transitions", ["kind", "intercepts", "slopes"], ["covariates"])
@@ -141,7 +139,7 @@ class _Builder:
     def _is_by_state(self, transitions: dict[str, Any]) -> bool:
         """A row is never text, so even a state that is called "kind" is told apart."""
         words = {"kind", "moves", "intercepts", "slopes", "covariates"}
-        has_state = bool(transitions.keys() - words.difference(self._states.names or ()))
+        has_state = bool(transitions.keys() - words.difference(self._states.names))
         return has_state and not any(isinstance(row, str) for row in transitions.values())
 
     def _sparse(self, moves: Any) -> Any:
@@ -185,11 +183,8 @@ class _Builder:
             entry, at = value[word], f"{key}.{word}"
             given[word] = check(entry, at) if check else numbers(entry, at, *axes)
         if family is Categorical:
-            symbols.require_order()
             self._fill(given["probs"], _rows(given["probs"]), symbols, f"{key}.probs")
-            letters = filter(
-                is_letter, (*(symbols.names or symbols.keyed), *given.get("missing", ()))
-            )
+            letters = filter(is_letter, (*symbols.names, *given.get("missing", ())))
             self._spend(4 * max(map(ord, letters), default=0), key)  # their table of codes
         with blaming(key):
             return family(**given)
@@ -216,7 +211,7 @@ class _Builder:
     def _fill(self, table: Any, rows: int, columns: Axis, key: str) -> None:
         """Allow for the zeros that a table's objects leave out."""
         if isinstance(table, dict) or (isinstance(table, list) and dict in map(type, table)):
-            self._spend(_BYTES_AN_ENTRY * rows * max(len(columns), 1), key)
+            self._spend(_BYTES_AN_ENTRY * rows * len(columns.names), key)
 
     def _spend(self, size: int, key: str) -> None:
         self._filled += size

@@ -6,13 +6,13 @@ import re
 from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any, NoReturn
 
 from forback.io.model_text import MINUS_INFINITY, Flaw, spelt
 from forback.parameters import Names, distinct, listing
 
 _NUMBERS = {int, float}
-_SPELLS_A_VALUE = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?(e[-+][0-9]+)?")
 _SURROGATE = re.compile("[\ud800-\udfff]")  # UTF-8 cannot hold one
 
 
@@ -131,69 +131,45 @@ def names(value: Any, key: str) -> Names:
 
 
 class Axis:
-    """The states or the symbols. A list follows their order, and an object is keyed by them."""
+    """The states or the symbols, as the keys of objects."""
 
     def __init__(self, owner: dict[str, Any], word: str, prefix: str = "") -> None:
-        self.key = prefix + word
-        self.names = names(owner[word], self.key) if word in owner else None
-        self.keyed: dict[Hashable, None] = {}
-        """The names that objects have used."""
-        self.ordered: str | None = None
-        """The key of something that follows the order."""
-        self._spellings: dict[str, list[Hashable]] | None = None
+        self._key = prefix + word
+        self.names = names(owner[word], self._key) if word in owner else ()
 
-    def __len__(self) -> int:
-        return len(self.keyed if self.names is None else self.names)
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, own in enumerate(self.names):
+            places.setdefault(own if isinstance(own, str) else spelt(own), []).append(place)
+        return places
 
-    def named(self, word: str, key: str) -> Hashable:
-        """What an object's key stands for. JSON's keys are text, even if the names are numbers."""
-        found = self._listed(word, key) if self.names is not None else self._implied(word, key)
-        self.keyed[found] = None
-        return found
-
-    def _listed(self, word: str, key: str) -> Hashable:
-        if self._spellings is None:
-            self._spellings = {}
-            for own in self.names or ():
-                spelling = own if isinstance(own, str) else spelt(own)
-                self._spellings.setdefault(spelling, []).append(own)
-        match self._spellings.get(word):
-            case [found]:
-                return found
-            case None:
-                cure = f"is not among {self.key}: {listing(self.names or ())}; correct one of them"
-            case _:
-                cure = f"spells two of {self.key}; write a list in place of the object"
-        raise ValueError(f"{key} has the key {shown(word)}, which {cure}")
-
-    def _implied(self, word: str, key: str) -> Hashable:
-        if _SPELLS_A_VALUE.fullmatch(word):
+    def named(self, words: Collection[str], key: str) -> dict[Hashable, str]:
+        """An object's keys by name, in the list's order. Alone they show neither order nor type."""
+        if not self.names:
             raise ValueError(
-                f"{key} has the key {shown(word)}, which could be text or {word}; list the names "
-                f"as {self.key}, with quotes only around text"
+                f"{key} is an object, so {self._key} must list the names in order; add that list, "
+                f"with {', '.join(map(shown, list(words)[:8])) or 'each name'} and any others"
             )
-        return name(word, f"a key of {key}")
-
-    def require_order(self) -> None:
-        """Tools reorder an object's keys, so those must not say what a list means."""
-        if self.names is None and self.keyed and self.ordered:
-            raise ValueError(
-                f"{self.ordered} follows the order of {self.key}, which is not given; add it, as "
-                f"a list of {listing(list(self.keyed))}"
-            )
+        for word in words:
+            if len(found := self._places.get(word, ())) != 1:
+                cure = (
+                    f"spells two of {self._key}; write a list in place of the object"
+                    if found
+                    else f"is not among {self._key} ({listing(self.names)}); correct it"
+                )
+                raise ValueError(f"{key} has the key {shown(word)}, which {cure}")
+        ordered = sorted((self._places[word][0], word) for word in words)
+        return {self.names[place]: word for place, word in ordered}
 
 
 def numbers(value: Any, key: str, *axes: Axis, check: Callable[[Any, str], float] = number) -> Any:
     """A number or nested lists of them. The first levels may be objects, if they have `axes`."""
     if isinstance(value, dict) and axes:
-        return {
-            axes[0].named(word, key): numbers(row, f"{key}[{shown(word)}]", *axes[1:])
-            for word, row in value.items()
-        }
+        words = axes[0].named(value, key).items()
+        return {own: numbers(value[w], f"{key}[{shown(w)}]", *axes[1:]) for own, w in words}
     if not isinstance(value, list):
         return check(value, key)
-    if axes:
-        axes[0].ordered = axes[0].ordered or key
     if set(map(type, value)) <= _NUMBERS:
         return value  # the constructors check the range
     rows = each(value, key, lambda row, at: numbers(row, at, *axes[1:], check=check))
