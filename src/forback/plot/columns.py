@@ -16,7 +16,6 @@ from forback.plot.pixels import thinned
 
 _COUNTS = families.Poisson, families.Binomial, families.Multinomial, families.NegativeBinomial
 _AMOUNTS = families.Gamma, families.LogNormal, families.Exponential
-_SKEWED = 150  # the 97.5th percentile over the 5th; an exponential law has 72
 
 
 @dataclass(eq=False)
@@ -56,8 +55,8 @@ class Column:
         """Whether these are amounts that only a logarithmic axis can show."""
         if not isinstance(self.family, _AMOUNTS) or not (positive := self.sample > 0).any():
             return False
-        low, high = np.quantile(self.sample[positive], [0.05, 0.975])
-        return bool(high > _SKEWED * low)
+        low, median, high = np.quantile(self.sample[positive], [0.05, 0.5, 0.975])
+        return bool(high > min(150 * low, 11 * median))  # twice as long a tail as an exponential's
 
     @property
     def has_zero_mass(self) -> bool:

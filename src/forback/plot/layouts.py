@@ -17,6 +17,7 @@ def layout(
     hops = {int(j - i) for i, j in moves}
     in_line = hops <= {-1, 0, 1} or (count > 3 and hops <= {0, 1, 2})
     centres, outward = (_line if in_line else _ring)(count, 2 * radius)
+    apart = 0.22 if count == 3 else 0.15  # from the straight line, for moves that go both ways
     curves, spots = [], np.full(len(moves), np.nan, complex)
     for n, (i, j) in enumerate(moves):
         if i == j:
@@ -25,7 +26,7 @@ def layout(
             spots[n] = centres[i] + outward[i] * reach
         else:
             span = abs(centres[j] - centres[i])
-            bulge = -(radius + 0.25) if in_line and j - i == 2 else 0.15 * ((j, i) in moves)
+            bulge = -(radius + 0.25) if in_line and j - i == 2 else apart * ((j, i) in moves)
             curves.append(_arc(centres[i], centres[j], radius, bulge / span))
     for n in np.flatnonzero(np.isnan(spots)).tolist():
         spots[n] = _clear_spot(curves[n], [*curves[:n], *curves[n + 1 :]], spots)

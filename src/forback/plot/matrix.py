@@ -13,7 +13,7 @@ from forback.plot.lanes import name_states
 
 _MOST_CELLS = 250  # along a side; each must keep a pixel or two
 _MOST_WRITTEN = 10
-_TICKS = 0, 0.01, 0.1, 0.25, 0.5, 1
+_TICKS = 0, 0.001, 0.01, 0.1, 0.5, 1
 
 
 def chance(p: float) -> str:
@@ -30,13 +30,13 @@ def matrix(ax: Axes, moves: coo_array, names: list[str]) -> None:
     cells = np.zeros((-(-rows // size), -(-columns // size)))
     np.maximum.at(cells, (moves.row // size, moves.col // size), moves.data)
     greys = LinearSegmentedColormap.from_list("", ["#efefef", "#111111"])
-    norm, (down, across) = PowerNorm(0.5, 0, 1), size * np.array(cells.shape) - 0.5
+    norm, (down, across) = PowerNorm(1 / 3, 0, 1), size * np.array(cells.shape) - 0.5
     show = partial(ax.imshow, aspect="auto", interpolation="none")
     image = show(np.ma.masked_equal(cells, 0), greys, norm, extent=(-0.5, across, down, -0.5))
     if columns <= _MOST_WRITTEN:
         style: Any = {"ha": "center", "va": "center", "fontsize": "x-small"}
         for i, j, p in zip(moves.row, moves.col, moves.data, strict=True):
-            ax.text(int(j), int(i), chance(p), color="white" if p > 0.25 else INK, **style)
+            ax.text(int(j), int(i), chance(p), color="white" if p > 0.15 else INK, **style)
     bar = ax.figure.colorbar(image, ax=ax, shrink=0.7, label="probability")
     bar.set_ticks(_TICKS, labels=list(map(chance, _TICKS)), fontsize="small")
 

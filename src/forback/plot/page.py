@@ -94,10 +94,7 @@ def report(
         "Forecast": lambda: _forecast(observed),
         "Convergence": lambda: _convergence(model, record),
     }
-    heading, *tables = observed.model._blocks()
-    if isinstance(model, Fit):
-        tables = model.summary().blocks
-        tables = tables[tables.index("") :]  # what comes before is among the facts
+    heading = observed.model._blocks()[0]
     saved = escape("\n".join(record.get("summary") or ()))
     return "\n".join(
         [
@@ -108,7 +105,7 @@ def report(
             "<main>\n<h2>Summary</h2>",
             *_facts(observed, record),
             f'<div class="key">{as_html([_visits(observed, moves)])}</div>',
-            as_html(map(_fuller, tables)),
+            as_html(_parameters(model)),
             *(_section(name, draw) for name, draw in drawings.items()),
             f"<h2>The fit, as it was saved</h2>\n<pre>{saved}</pre>" * bool(saved),
             "</main>\n</body>\n</html>\n",
@@ -178,9 +175,19 @@ def _visits(observed: Observed, moves: Moves) -> Table:
     return Table(list(map(state_title, model.states)), headings, np.array(cells), _MOST_ROWS, title)
 
 
-def _fuller(block: Block) -> Block:
-    """A page has more room than a prompt."""
-    return block._replace(most=_MOST_ROWS, widest=_MOST_ROWS) if isinstance(block, Table) else block
+def _parameters(model: HMM | Fit) -> Iterator[Block]:
+    """A fit's tables, or else a model's, titled and turned to match."""
+    if isinstance(model, Fit):
+        blocks = model.summary().blocks
+        yield from blocks[blocks.index("") :]  # what comes before is among the facts
+        return
+    titles = iter(["Chain, from each state", f"{type(model.emissions).__name__} emissions"])
+    states = list(map(state_title, model.states))
+    for table in model._blocks():
+        if isinstance(table, Table):
+            if not table.title:
+                table = Table(table.columns, states, table.values.T, title=next(titles))
+            yield table._replace(most=_MOST_ROWS)
 
 
 def _forecast(observed: Observed) -> Figure:

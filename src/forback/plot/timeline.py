@@ -144,4 +144,4 @@ def _locator(times: NDArray[Any], count: float) -> ticker.MaxNLocator:
 
 def _number(value: float, _: Any = None) -> str:
     """Years have no comma."""
-    return f"{value:,.12g}" if abs(value) >= 10_000 else f"{value:.10g}"
+    return f"{value:,.14g}" if abs(value) >= 10_000 else f"{value:.10g}"
