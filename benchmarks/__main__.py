@@ -5,20 +5,29 @@ import itertools
 import math
 from statistics import geometric_mean
 
-from benchmarks import banded, cells, cluster, crf, genome, startup, streams, training, workloads
+from benchmarks import (
+    banded,
+    cells,
+    cluster,
+    command,
+    crf,
+    genome,
+    startup,
+    streams,
+    training,
+    workloads,
+)
 
 _STATES = {"ordinary": [2, 3, 8, 16, 50, 256, 1024], "hard": [3, 8, 16, 50]}
 _KINDS = {"ordinary": workloads.ORDINARY, "hard": workloads.HARD}
+_OTHER_PARTS = "training", "streams", "genome", "banded", "cluster", "crf", "command"
 _PRODUCTS = {"smooth": 2, "log_likelihood": 1, "viterbi": 1}  # vector-matrix products a step
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     for name, choices in [
-        (
-            "parts",
-            ("startup", *_KINDS, "training", "streams", "genome", "banded", "cluster", "crf"),
-        ),
+        ("parts", ("startup", *_KINDS, *_OTHER_PARTS)),
         ("kinds", workloads.ORDINARY + workloads.HARD),
         ("shapes", workloads.SHAPES),
         ("verbs", cells.VERBS),
@@ -44,6 +53,8 @@ def main():
         cluster.report()
     if "crf" in options.parts:
         crf.report(options.states)
+    if "command" in options.parts:
+        command.report(options.steps)
 
 
 def _report(part, options):

@@ -1,14 +1,18 @@
 """Turn the numbers that users give a model into checked, read-only arrays."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from forback.engine.arithmetic import Floats
 from forback.engine.memory import require_memory
+
+if TYPE_CHECKING:  # the readers of files need this module before Numba has loaded
+    from forback.engine.arithmetic import Floats
 
 Names = tuple[Hashable, ...]
 Seed = int | np.random.Generator | np.random.SeedSequence | None

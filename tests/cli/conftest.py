@@ -32,7 +32,9 @@ def run(tmp_path, monkeypatch):
 
     def run(*words, stdin=None, **files):
         for name, text in files.items():
-            Path(name.replace("_", ".")).write_bytes(getattr(text, "encode", lambda: text)())
+            Path(name.replace("_", ".")).write_bytes(
+                text if isinstance(text, bytes) else text.encode()
+            )
         words = [*words[0].split(), *map(str, words[1:])]
         result = CliRunner().invoke(app, words, stdin, catch_exceptions=False)
         return Ran(result.exit_code, result.stdout, result.stderr)

@@ -5,6 +5,8 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -106,14 +108,15 @@ def test_a_closed_pipe_ends_it_quietly():
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_leaves_the_old_file(number):
     Path("out.csv").write_text("old")
-    os.mkfifo("slow.csv")
     before = set(os.listdir())
-    with (
-        subprocess.Popen([*COMMAND, "smooth", "m.json", "slow.csv", "-o", "out.csv"]) as process,
-        open("slow.csv", "wb"),  # this waits until the command reads
-    ):
+    words = [*COMMAND, "smooth", "m.json", "-", "-o", "out.csv"]
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with subprocess.Popen(words, stdin=subprocess.PIPE, preexec_fn=heeding) as process:
+        while set(os.listdir()) == before and process.poll() is None:  # until it has a draft
+            process.stdin.write(b"3\n" * 500_000)
+        time.sleep(0.5)
         process.send_signal(number)
-        assert process.wait() == 128 + number
+        assert process.wait(timeout=60) == 128 + number
     assert (Path("out.csv").read_text(), set(os.listdir())) == ("old", before)
 
 

@@ -96,6 +96,7 @@ def test_it_fits_alike_with_no_column_named(run, name):
         ("x,y\n1.5,2\n,\n0.5,1\n", "nothing in row 3; pass --blank-rows"),
         ("x\r\r\n" + "1.5\r\r\n" * 9, "--blank-rows"),
         (CLEAN.replace("date", "día").encode("cp1252"), "not UTF-8.*--encoding"),
+        ((CLEAN + ROWS * 99 + "día,1\n").encode("cp1252"), "not UTF-8.*--encoding"),
         (CLEAN.encode("utf-16"), "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding utf-16"),
     ],

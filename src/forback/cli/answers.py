@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from forback.cli.matching import Matched, read_for
-from forback.cli.options import Source
+from forback.cli.inputs import Inputs
+from forback.cli.matching import Matched, matched
 from forback.cli.results import belief_columns, state_column, table_of
 from forback.engine.arithmetic import Floats, Integers
 from forback.io.spools import scratch_array
@@ -18,9 +18,9 @@ from forback.io.writing import table_output
 _ROWS_AT_ONCE = 1 << 22
 
 
-def smooth(model: Path, data: Path, source: Source, keep: Any, output: Path | None) -> None:
+def smooth(inputs: Inputs, keep: Any, output: Path | None) -> None:
     with table_output(output) as write:
-        found = read_for(model, data, source, keep)
+        found = matched(inputs, keep)
         probs = scratch_array((len(found.data.x), len(found.model.states)))
         fill(found, lambda rows, given: found.model.smooth(**given, out=probs[rows]))
         write(beliefs_by_row(found, probs))
@@ -36,12 +36,10 @@ def beliefs_by_row(found: Matched, probs: Floats) -> Iterator[pl.DataFrame]:
         yield table_of(kept, found.names, belief_columns(found.model, part))
 
 
-def decode(
-    model: Path, data: Path, source: Source, segments: bool, keep: Any, output: Path | None
-) -> None:
+def decode(inputs: Inputs, segments: bool, keep: Any, output: Path | None) -> None:
     bed = output is not None and suffix_of(output) == ".bed"
     with table_output(output, bed=True) as write:
-        found = read_for(model, data, source, keep)
+        found = matched(inputs, keep)
         if bed and not found.data.is_fasta:
             raise ValueError("BED is for FASTA; for a table, pass --segments and write CSV")
         path = scratch_array((len(found.data.x),), np.min_scalar_type(len(found.model.states)))
@@ -82,9 +80,9 @@ def _changes(path: Any) -> Iterator[Integers]:
         yield first + 1 + np.flatnonzero(part[1:] != part[:-1])
 
 
-def score(model: Path, data: Path, source: Source, per_sequence: bool, output: Path | None) -> None:
+def score(inputs: Inputs, per_sequence: bool, output: Path | None) -> None:
     with table_output(output) as write:
-        found, totals = read_for(model, data, source), []
+        found, totals = matched(inputs), []
         score = found.model.log_likelihood
         fill(found, lambda _, given: totals.append(score(**given, per_sequence=True)))
         each = {"steps": found.data.lengths, "log_likelihood": np.concatenate(totals)}

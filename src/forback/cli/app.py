@@ -1,6 +1,10 @@
 """The commands and their help. Each imports its work only when it runs, so that help is quick."""
 
+import signal
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -19,6 +23,18 @@ app = Typer(
 
 def _command(example: str, name: str | None = None) -> Callable[[Any], Any]:
     return lambda function: app.command(name, epilog=f"Example: {example}")(command(function))
+
+
+def _run(name: str, /, *arguments: Any, **options: Any) -> Any:
+    """Call a function of this package, which is imported only now."""
+    module, _, function = name.partition(".")
+    work = getattr(import_module(f"forback.cli.{module}"), function)
+    # Polars has put in its own handler, under which Ctrl-C does not end a wait for input.
+    signal.signal(signal.SIGINT, signal.getsignal(signal.SIGINT))
+    return work(*arguments, **options)
+
+
+_inputs = partial(_run, "inputs.open_inputs")
 
 
 def _print_version(asked: bool) -> None:
@@ -93,10 +109,7 @@ def fit(
     seed: Seed = 0,
 ) -> None:
     """Learn a model from data, and print its summary."""
-    arguments = dict(locals())
-    from forback.cli import fitting
-
-    fitting.fit(**arguments)
+    _run("fitting.fit", **locals())
 
 
 @_command("forback smooth model.json quakes.csv -o probabilities.csv")
@@ -104,9 +117,7 @@ def smooth(
     model: Model, data: Data, source: Source, keep: Keep = None, output: Output = None
 ) -> None:
     """Each row's probability of each state, given all the rows."""
-    from forback.cli import answers
-
-    answers.smooth(model, data, source, keep, output)
+    _run("answers.smooth", _inputs(model, data, source), keep, output)
 
 
 @_command("tail -n +1 -f sensor.csv | forback filter model.json --lag 5", "filter")
@@ -119,9 +130,9 @@ def filter_rows(
     output: Output = None,
 ) -> None:
     """Each row's probabilities given the rows so far, printed as soon as they are final."""
-    from forback.cli import following
-
-    following.follow(model, data, source, lag, keep, output)
+    live = output is None and (str(data) == "-" or data.is_fifo()) and not source.reverse
+    source = source._replace(options=replace(source.options, live=live))
+    _run("following.follow", _inputs(model, data, source), lag, keep, output)
 
 
 @_command("forback decode model.json genome.fa -o segments.bed")
@@ -136,9 +147,7 @@ def decode(
     ] = None,
 ) -> None:
     """The most probable path of states (Viterbi)."""
-    from forback.cli import answers
-
-    answers.decode(model, data, source, segments, keep, output)
+    _run("answers.decode", _inputs(model, data, source), segments, keep, output)
 
 
 @_command("forback score model.json elk.csv --per-sequence")
@@ -150,9 +159,7 @@ def score(
     output: Output = None,
 ) -> None:
     """The log-likelihood of the data."""
-    from forback.cli import answers
-
-    answers.score(model, data, source, per_sequence, output)
+    _run("answers.score", _inputs(model, data, source), per_sequence, output)
 
 
 @_command("forback forecast model.json quakes.csv --steps 10")
@@ -167,9 +174,7 @@ def forecast(
     output: Output = None,
 ) -> None:
     """The states and the observations that follow the data, with a 90% range."""
-    from forback.cli import imagining
-
-    imagining.forecast(model, data, source, steps, future, output)
+    _run("imagining.forecast", _inputs(model, data, source), steps, future, output)
 
 
 @_command("forback sample model.json --steps 500 -o simulated.csv")
@@ -184,9 +189,7 @@ def sample(
     output: Output = None,
 ) -> None:
     """Simulate states and observations."""
-    from forback.cli import imagining
-
-    imagining.sample(model, covariates, steps, sequences, seed, output)
+    _run("imagining.sample", model, covariates, steps, sequences, seed, output)
 
 
 @_command("forback report model.json quakes.csv -o report.html")
@@ -199,6 +202,4 @@ def report(
     ] = None,
 ) -> None:
     """One HTML page with the model's summary and plots."""
-    from forback.cli import reporting
-
-    reporting.report(model, data, source, output)
+    _run("reporting.report", _inputs(model, data, source), output)

@@ -1,7 +1,7 @@
 """`filter`: follow rows as they arrive, or go through a file."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +11,14 @@ import polars as pl
 from forback.cli.answers import beliefs_by_row, fill
 from forback.cli.coding import on_places
 from forback.cli.datasets import in_file_terms
-from forback.cli.matching import Matched, matched, open_for
+from forback.cli.inputs import Inputs
+from forback.cli.matching import Matched, matched, select
 from forback.cli.messages import about
-from forback.cli.options import Source
 from forback.cli.results import belief_columns, table_of
 from forback.cli.tabular import Rows, Selection
 from forback.engine.arithmetic import Floats
-from forback.io import models
-from forback.io.opening import name_of
 from forback.io.spools import scratch_array
-from forback.io.texts import STANDARD_INPUT
+from forback.io.tables import Table
 from forback.io.writing import table_output
 from forback.model import HMM
 from forback.streaming import Stream
@@ -28,19 +26,15 @@ from forback.streaming import Stream
 _ROWS_AT_ONCE, _LONGEST_WHOLE = 1 << 18, 1 << 22
 
 
-def follow(
-    model: Path, data: Path, source: Source, lag: int, keep: Any, output: Path | None
-) -> None:
-    live = output is None and (data == STANDARD_INPUT or data.is_fifo()) and not source.reverse
-    source = source._replace(options=replace(source.options, live=live))
+def follow(inputs: Inputs, lag: int, keep: Any, output: Path | None) -> None:
+    saved, name, opened, source = inputs
     with table_output(output) as write:
-        saved = models.read(model)
-        with about(name_of(data)):
-            opened = open_for(saved, data, source, keep)
-            if live and isinstance(opened, Selection):
-                return write(_live(on_places(saved.model), opened, lag))
-            found = matched(saved, name_of(data), opened, source)
-        write(beliefs_by_row(found, _filtered(found, lag)))
+        if source.options.live and isinstance(opened, Table):
+            with about(name):
+                write(_live(on_places(saved.model), select(saved, opened, source, keep), lag))
+        else:
+            found = matched(inputs, keep)
+            write(beliefs_by_row(found, _filtered(found, lag)))
 
 
 def _filtered(found: Matched, lag: int) -> Floats:

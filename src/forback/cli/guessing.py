@@ -11,7 +11,7 @@ from forback.engine.arithmetic import Floats
 from forback.io.cells import folded
 from forback.io.tables import Table
 
-_ROWS = 20_000
+_ROWS = 5000
 _IDENTIFIER = re.compile(
     r"(.* )?(id|index|key|uuid)|unnamed: 0|subject|participant|patient|animal|individual|series|"
     r"sequence|seq|session|track|record|name|chrom|chromosome"

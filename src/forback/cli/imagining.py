@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from forback.cli.coding import categoricals
-from forback.cli.matching import covariate_names, read_for
+from forback.cli.inputs import Inputs
+from forback.cli.matching import covariate_names, matched
 from forback.cli.messages import about, say
-from forback.cli.options import Source
 from forback.cli.results import probability_columns, state_column, table_of
 from forback.cli.tabular import Selection
 from forback.emissions import Categorical, Independent
@@ -27,12 +27,10 @@ from forback.sequences import Sequences
 _RANGE = {"low": 0.05, "high": 0.95}
 
 
-def forecast(
-    model: Path, data: Path, source: Source, steps: int, future: Path | None, output: Path | None
-) -> None:
+def forecast(inputs: Inputs, steps: int, future: Path | None, output: Path | None) -> None:
     with table_output(output) as write:
-        found = read_for(model, data, source)
-        ahead = _covariates(found.model, future, "--future FILE", source.options)
+        found = matched(inputs)
+        ahead = _covariates(found.model, future, "--future FILE", inputs.source.options)
         steps = steps if ahead is None else len(ahead)
         parts: list[Floats] = []
 

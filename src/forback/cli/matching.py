@@ -1,19 +1,17 @@
 """Find in a data file the columns that a saved model takes."""
 
-from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from forback.cli import genomic, guessing
 from forback.cli.coding import categoricals, on_places, symbol_coder
 from forback.cli.datasets import Dataset
+from forback.cli.inputs import Inputs
 from forback.cli.messages import about, say
 from forback.cli.options import Source, names_in
 from forback.cli.tabular import Selection
 from forback.covariates import LogitTransitions
 from forback.display import counted
 from forback.io import models
-from forback.io.opening import Records, name_of, open_data
 from forback.io.tables import Table
 from forback.model import HMM
 from forback.parameters import listing
@@ -29,31 +27,19 @@ class Matched(NamedTuple):
     time: str | None
 
 
-def read_for(model: Path, data: Path, source: Source, keep: list[str] | None = None) -> Matched:
-    saved = models.read(model)
-    with about(name_of(data)):
-        return matched(saved, name_of(data), open_for(saved, data, source, keep), source)
+def matched(inputs: Inputs, keep: list[str] | None = None) -> Matched:
+    """All the data."""
+    saved, name, opened, source = inputs
+    with about(name):
+        if not isinstance(opened, Table):
+            model = genomic.on_letters(saved.model)
+            return Matched(saved, model, genomic.read_records(name, opened), genomic.NAMES, None)
+        selection = select(saved, opened, source, keep)
+        data = selection.dataset(source.reverse)
+    return Matched(saved, on_places(saved.model), data, opened.names, selection.time)
 
 
-def open_for(
-    saved: models.Saved, data: Path, source: Source, keep: list[str] | None
-) -> Selection | Records:
-    families = categoricals(saved.model).values()
-    symbols = tuple(str(symbol) for family in families for symbol in family.symbols)
-    wanted = tuple(source.columns or map(str, saved.model.columns or ()))
-    opened = open_data(data, replace(source.options, wanted=wanted, symbols=symbols), say)
-    return _select(saved, opened, source, names_in(keep)) if isinstance(opened, Table) else opened
-
-
-def matched(saved: models.Saved, name: str, opened: Selection | Records, source: Source) -> Matched:
-    if not isinstance(opened, Selection):
-        model = genomic.on_letters(saved.model)
-        return Matched(saved, model, genomic.read_records(name, opened), genomic.NAMES, None)
-    data = opened.dataset(source.reverse)
-    return Matched(saved, on_places(saved.model), data, opened.table.names, opened.time)
-
-
-def _select(saved: models.Saved, table: Table, source: Source, keep: list[str]) -> Selection:
+def select(saved: models.Saved, table: Table, source: Source, keep: list[str] | None) -> Selection:
     model, purposes = saved.model, guessing.purposes(table)
     by = list(map(table.require, source.by or ()))
     if source.by is None and saved.by:
@@ -67,7 +53,7 @@ def _select(saved: models.Saved, table: Table, source: Source, keep: list[str]) 
     free = {key: purpose for key, purpose in purposes.items() if key not in by + covariates}
     observed = _observed(model, table, source.columns, free)
     selection = Selection(table, purposes, observed, by, covariates)
-    wanted = {*selection.markers, *map(table.require, keep)}
+    wanted = {*selection.markers, *map(table.require, names_in(keep))}
     selection.kept = [key for key in table.keys if key in wanted]
     for place, family in categoricals(model).items():
         selection.coders[observed[place]] = symbol_coder(table, observed[place], family)

@@ -43,6 +43,12 @@ def about(name: str) -> Iterator[None]:
     """A reader's errors are sentences about the file that it reads."""
     try:
         yield
+    except UnicodeError as error:
+        encoding = getattr(error, "encoding", "such").upper()
+        raise FileError(
+            f"{name} is not {encoding} text; save it as UTF-8, or pass --encoding, such as cp1252 "
+            "or utf-16"
+        ) from None
     except ValueError as error:
         if type(error) is not ValueError:
             raise

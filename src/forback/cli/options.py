@@ -72,7 +72,7 @@ def _source(
         b"a".decode(encoding := encoding or "utf-8", "ignore")
     except LookupError:
         raise BadParameter(f"{encoding!r} is unknown", param_hint="--encoding") from None
-    encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    encoding = codecs.lookup(encoding).name
     options = Options(encoding, separator, decimal, header, sheet, blank_rows, tuple(missing or ()))
     return Source(options, names_in(columns), None if by is None else names_in(by), reverse)
 

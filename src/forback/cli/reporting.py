@@ -8,20 +8,20 @@ import numpy as np
 from forback import plot
 from forback.cli.coding import categoricals
 from forback.cli.guessing import times_of
-from forback.cli.matching import Matched, read_for
-from forback.cli.options import Source
+from forback.cli.inputs import Inputs
+from forback.cli.matching import Matched, matched
 from forback.io.writing import output
 from forback.model import HMM
 
 _PICTURES = ".png", ".svg", ".pdf"
 
 
-def report(model: Path, data: Path, source: Source, path: Path | None) -> None:
+def report(inputs: Inputs, path: Path | None) -> None:
     suffix = ".html" if path is None else path.suffix.lower()
     if suffix not in (".html", ".htm", *_PICTURES):
         raise ValueError("end the report's name in .html, or in .png, .svg or .pdf for one plot")
     with output(path) as file:
-        found = read_for(model, data, source)
+        found = matched(inputs)
         shown, given = _for_plots(found)
         with found.data.explaining():
             if suffix in _PICTURES:

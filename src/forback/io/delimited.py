@@ -19,22 +19,23 @@ from forback.io.options import Options
 _SEPARATORS = "\t;|,"  # a comma comes last, as it may also be a decimal mark
 _SAYS_SEPARATOR = re.compile(r'"?sep=(.)"?\n')
 _DECIMAL_COMMA = re.compile(r"[-+]?[\d.]+(,\d+)?\s*")
+_EMPTY_LINE = re.compile(rb"\n *\n")
 _LONGEST_WAIT = 50  # lines of a live stream that may come before its header
 _NONE = "\x1f"  # separates the cells of a lone column
 
 
-def read_delimited(chunks: Iterator[str], options: Options) -> Grid:
-    text = ""
+def read_delimited(chunks: Iterator[bytes], options: Options) -> Grid:
+    text, lines = b"", []
     for chunk in chunks:
         text += chunk
-        if text.count("\n", 0, 1 << 22) >= HEAD or (options.live and _shows_layout(text, options)):
+        lines = [line.decode() for line in islice(io.BytesIO(text), HEAD)]
+        if len(lines) == HEAD or (options.live and _shows_layout(lines, options)):
             break
-    separator = options.separator
-    if said := _SAYS_SEPARATOR.match(text):
-        separator, text = separator or said[1], text[said.end() - 1 :]
-    lines = [f"{line}\n" for line in text[: 1 << 22].split("\n", HEAD)[:-1]]
-    if "\0" in "".join(lines[:1]):
+    if lines and "\0" in lines[0]:
         raise ValueError("is not text. If it is UTF-16, pass --encoding utf-16")
+    separator = options.separator
+    if lines and (said := _SAYS_SEPARATOR.match(lines[0])):
+        separator, text, lines[0] = separator or said[1], text[text.index(b"\n") :], "\n"
     separator = separator or _find_separator(lines, options)
     reader = _reader(lines, separator, strict=False)
     rows, stops = [], [0]
@@ -43,14 +44,14 @@ def read_delimited(chunks: Iterator[str], options: Options) -> Grid:
         stops.append(reader.line_num)
     layout = find_layout(rows, options)
     width = _width(layout, rows)
-    body = chain([text[sum(map(len, lines[: stops[layout.skipped]])) :]], chunks)
+    body = chain([text[len("".join(lines[: stops[layout.skipped]]).encode()) :]], chunks)
     return Grid(
         layout, width, _batches(body, separator, width, layout.skipped + 1), separator == ";"
     )
 
 
-def _shows_layout(text: str, options: Options) -> bool:
-    rows = [re.split(r'\s*["\t;|,]+\s*', line.strip()) for line in text.splitlines() if line]
+def _shows_layout(lines: list[str], options: Options) -> bool:
+    rows = [re.split(r'\s*["\t;|,]+\s*', line.strip()) for line in lines if line.strip()]
     if not rows or all(kind_of(c) != "text" or c in options.symbols for c in rows[0]):
         return bool(rows)
     named = not options.wanted or any(has_names(row, options) for row in rows[:-1])
@@ -94,30 +95,32 @@ def _width(layout: Layout, rows: list[list[str]]) -> int:
     return max(len(rows[layout.skipped - 1]), *(i + 1 for i, n in enumerate(layout.names) if n), 1)
 
 
-def _batches(chunks: Iterator[str], separator: str, width: int, row: int) -> Iterator[pl.DataFrame]:
+def _batches(
+    chunks: Iterator[bytes], separator: str, width: int, row: int
+) -> Iterator[pl.DataFrame]:
     for text in filter(None, chunks):
         cells = _quickly(text, separator, width)
         if cells is None:
-            cells, count = _carefully(text, separator, width, row)
+            cells, count = _carefully(text.decode(), separator, width, row)
         else:
             cells, count = cells.with_row_index("row", row), len(cells)
         row += count
         yield cells
 
 
-def _quickly(text: str, separator: str, width: int) -> pl.DataFrame | None:
+def _quickly(text: bytes, separator: str, width: int) -> pl.DataFrame | None:
     """None for whatever Polars refuses, or could read in another way than a spreadsheet does."""
-    quoted = '"' in text
-    if separator == " " or (quoted and f'{separator} "' in text):
+    quoted = b'"' in text
+    if separator == " " or (quoted and f'{separator} "'.encode() in text):
         return None
-    source = (separator.join(positions(width)) + "\n" + text).encode()
+    schema = dict.fromkeys(positions(width), pl.String)
     try:
-        cells = pl.read_csv(source, separator=separator, infer_schema=False)
+        cells = pl.read_csv(text, has_header=False, separator=separator, schema=schema)
     except pl.exceptions.PolarsError:
         return None
     # Polars cannot tell an empty line from a row of empty cells.
-    blanks = width > 1 and all(column.has_nulls() for column in cells[:, 1:].iter_columns())
-    if (blanks and re.search(r"(^|\n) *\n", text)) or (quoted and len(cells) != text.count("\n")):
+    blanks = width > 1 and all(column.has_nulls() for column in cells.get_columns()[1:])
+    if (blanks and _EMPTY_LINE.search(text)) or (quoted and len(cells) != text.count(b"\n")):
         return None
     return cells
 

@@ -1,5 +1,6 @@
 """The records of a FASTA file."""
 
+import codecs
 import io
 from collections.abc import Iterator
 from itertools import chain
@@ -9,7 +10,7 @@ from Bio.SeqIO.FastaIO import SimpleFastaParser
 _DROPPED = b" \t"
 
 
-def read_fasta(chunks: Iterator[str]) -> Iterator[tuple[str, bytes]]:
+def read_fasta(chunks: Iterator[bytes]) -> Iterator[tuple[str, bytes]]:
     """Each record's first word and its letters, in upper case. One is held at a time."""
     lines = _whole_lines(chunks)
     for number, (title, letters) in enumerate(SimpleFastaParser(lines), 1):  # type: ignore[no-untyped-call]
@@ -20,10 +21,10 @@ def read_fasta(chunks: Iterator[str]) -> Iterator[tuple[str, bytes]]:
         yield name, letters.encode().upper().translate(None, _DROPPED)
 
 
-def _whole_lines(chunks: Iterator[str]) -> Iterator[str]:
+def _whole_lines(chunks: Iterator[bytes]) -> Iterator[str]:
     """A chromosome may be one line, so this has no limit on their length."""
     parts: list[str] = []
-    for chunk in chain(chunks, "\n"):
+    for chunk in chain(codecs.iterdecode(chunks, "utf-8"), "\n"):
         for line in io.StringIO(chunk):
             parts.append(line)
             if line.endswith("\n"):

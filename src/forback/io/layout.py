@@ -67,8 +67,9 @@ def find_layout(rows: Rows, options: Options) -> Layout:
         return Layout(None, first, [*_skipping(rows, first), "has no header"])
     if (header := above[-1]) - 1 in above and not _is_title(rows[header - 1]):
         raise ValueError(
-            f"has words in both row {header} and row {header + 1}, and either could be the "
-            "header; pass --header with its number"
+            f"has {rows[header - 1][valued[-1]]!r} in row {header} and "
+            f"{rows[header][valued[-1]]!r} in row {header + 1} above its values; correct that, or "
+            "pass --header with the row of the columns' names"
         )
     return _below(rows, header)
 

@@ -8,7 +8,7 @@ from forback.io.delimited import read_delimited
 from forback.io.options import Options
 from forback.io.parquet import read_parquet
 from forback.io.tables import Say, Table
-from forback.io.texts import STANDARD_INPUT, in_lines, read_text, suffix_of
+from forback.io.texts import STANDARD_INPUT, in_lines, read_text, suffix_of, with_newlines
 
 Records = Iterator[tuple[str, bytes]]
 
@@ -31,14 +31,15 @@ def open_data(path: Path, options: Options, say: Say) -> Table | Records:
         return Table(name_of(path), read_workbook(path, options), options, say)
     if suffix in (".parquet", ".pq"):
         return Table(name_of(path), read_parquet(path), options, say)
-    texts = read_text(path, options)
-    first = next(filter(None, texts), "")
+    texts = with_newlines(read_text(path, options))
+    first = next(filter(None, texts), b"")
     texts = chain([first], texts)
-    if first[:1000].lstrip().startswith((">", ";") if suffix in _FASTA else ">"):
+    if first[:1000].lstrip().startswith((b">", b";") if suffix in _FASTA else b">"):
         from forback.io.fasta import read_fasta  # slow to import
 
         return read_fasta(texts)
     if suffix in _FASTA:
+        first[:1].decode()  # another encoding is the likelier cause
         raise ValueError(
             'does not begin with ">" and a name, as FASTA does' if first else "is empty"
         )

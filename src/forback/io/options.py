@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Options:
-    encoding: str = "utf-8-sig"
+    encoding: str = "utf-8"
     separator: str | None = None
     decimal: str | None = None
     header: int | None = None

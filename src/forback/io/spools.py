@@ -54,7 +54,7 @@ class FrameSpool:
         self._size = 0.0
 
     def add(self, frame: pl.DataFrame) -> None:
-        self._size += frame.estimated_size() + 16 * frame.width * len(frame)  # and strings' views
+        self._size += frame.estimated_size() + 16 * frame.dtypes.count(pl.String()) * len(frame)
         if self._size <= MOST_IN_MEMORY:
             self._parts.append(frame)
         else:

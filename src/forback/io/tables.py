@@ -1,9 +1,9 @@
 """A table from any kind of file, in batches of rows, without what is not data."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
 from typing import NoReturn
 
 import numpy as np
@@ -45,11 +45,18 @@ class Table:
         """The first batch, with any blank rows."""
         if not len(self.head):
             raise ValueError("has no rows of data")
+        self._ahead = deque([self.head])
         self.keys = [k for k in self.names if k in self._named or self.head[k].count()]
         """The columns that are not just margins."""
         for key in self.keys:
             if self.head[key].dtype == pl.String and self.kind(key) == "number":
                 self.cells.learn(self.head[key].head(HEAD))
+
+    def read_ahead(self) -> bool:
+        """Read one more batch now. Return whether there was one."""
+        if (batch := next(self._batches, None)) is not None:
+            self._ahead.append(batch)
+        return batch is not None
 
     def find(self, name: object) -> str | None:
         """The column with this name or, failing that, one that differs in case or spacing."""
@@ -91,7 +98,8 @@ class Table:
         usual = "missing" if len(self.keys) == 1 else "skip" if has_landmark else None
         rule = self._blank_rows or usual
         count = first = 0
-        for batch in chain([self.head], self._batches):
+        while self._ahead or self.read_ahead():
+            batch = self._ahead.popleft()
             if (blank := _blank(batch)).any():
                 count, first = count + int(blank.sum()), first or batch["row"].filter(blank)[0]
                 if rule is None or (self._blank_rows is None and _alternates(blank, rule)):

@@ -3,12 +3,13 @@
 import bz2
 import codecs
 import gzip
-import io
 import lzma
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,9 @@ from forback.io.options import Options
 STANDARD_INPUT = Path("-")
 LONGEST_LINE = 1 << 26
 
-_CHUNK = 1 << 24
+_CHUNK = 1 << 23
+_LONGEST_CELL = 1 << 17
+_OPENS_CELL = re.compile(rb'(^|[,;\t|]) *"', re.MULTILINE)
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
@@ -26,40 +29,53 @@ def suffix_of(path: Path) -> str:
     return (Path(path.stem) if path.suffix.lower() in _UNPACKERS else path).suffix.lower()
 
 
-def read_text(path: Path, options: Options) -> Iterator[str]:
-    """Runs of text, with "\\n" for every kind of line end."""
+def read_text(path: Path, options: Options) -> Iterator[bytes]:
+    """Runs of the text as UTF-8, which the readers check. It has no byte-order mark."""
     unpack = _UNPACKERS.get(path.suffix.lower(), open)
-    decode = codecs.getincrementaldecoder(options.encoding)()
-    decoder = io.IncrementalNewlineDecoder(decode, translate=True)
     with nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else unpack(path, "rb") as file:
-        read = file.read1 if options.live else file.read  # type: ignore[union-attr]
+        chunks = iter(partial(file.read1 if options.live else file.read, _CHUNK), b"")  # type: ignore[union-attr]
+        if options.encoding != "utf-8":
+            chunks = map(str.encode, codecs.iterdecode(chunks, options.encoding))
         try:
-            while chunk := read(_CHUNK):
-                yield decoder.decode(chunk)
-            yield decoder.decode(b"", final=True)
-        except UnicodeError:
-            name = options.encoding.removesuffix("-sig").upper()
-            raise ValueError(
-                f"is not {name} text; save it as that, or pass --encoding, such as cp1252 or utf-16"
-            ) from None
+            yield next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+            yield from chunks
         except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
             raise ValueError(f"cannot be unpacked: {error}") from None
 
 
-def in_lines(texts: Iterator[str]) -> Iterator[str]:
+def with_newlines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """The same with a line feed for every kind of line end."""
+    after_return = False
+    for chunk in chunks:
+        text = chunk.removeprefix(b"\n") if after_return else chunk
+        after_return = chunk.endswith(b"\r")
+        yield text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def in_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """The same, cut at line ends that are not between quotes."""
-    rest = ""
-    for text in texts:
-        rest += text
-        stop = rest.rfind("\n") + 1
-        if '"' in rest and rest.count('"', 0, stop) % 2:
-            opening = rest.rfind('"', 0, stop)
-            if stop - opening < 1 << 16 and rest[opening - 1 : opening] in ",;\t|\n":
-                stop = rest.rfind("\n", 0, opening) + 1
-        if stop:
-            yield rest[:stop]
-            rest = rest[stop:]
-        elif len(rest) > LONGEST_LINE:
-            raise ValueError(f"has a line of over {LONGEST_LINE:,} characters, so it is no table")
+    rest = b""
+    for chunk in chunks:
+        stop = chunk.rfind(b"\n") + 1
+        if not stop:
+            if len(rest := rest + chunk) > LONGEST_LINE:
+                raise ValueError(f"has a line of over {LONGEST_LINE:,} bytes, so it is no table")
+            continue
+        lines, rest = b"".join([rest, memoryview(chunk)[:stop]]), chunk[stop:]
+        if b'"' in lines and lines.count(b'"') % 2:
+            stop = _before_open_quote(lines)
+            lines, rest = lines[:stop], lines[stop:] + rest
+        if lines:
+            yield lines
     if rest:
-        yield rest + "\n"
+        yield rest + b"\n"
+
+
+def _before_open_quote(text: bytes) -> int:
+    """Where the last row begins if the text stops within a cell. A stray quote opens none."""
+    first, stop, quotes = len(text), len(text), 0
+    while first and stop - first < _LONGEST_CELL:
+        last, first = first, text.rfind(b"\n", 0, first - 1) + 1
+        if (quotes := quotes + text.count(b'"', first, last)) % 2:
+            return first if _OPENS_CELL.search(text, first, last) else stop
+    return stop

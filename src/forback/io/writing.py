@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from io import BytesIO, RawIOBase
+from io import BufferedWriter, BytesIO, RawIOBase
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -71,23 +71,32 @@ def _defused(cells: pl.Series) -> pl.Series:
         return cells if safe else _defused(cells.cast(pl.String))
     if cells.dtype == pl.Categorical:
         return _defused(cells.cast(pl.String))
-    if cells.dtype != pl.String or not (risky := cells.str.contains(_FORMULA)).any():
+    if cells.dtype != pl.String or _begins_safely(cells):
         return cells
+    risky = cells.str.contains(_FORMULA)
     return ("'" + cells).zip_with((risky & ~cells.str.contains(_NUMBER)).fill_null(False), cells)
 
 
+def _begins_safely(cells: pl.Series) -> bool:
+    """Whether all begin with a digit or all with a letter, which is quick to tell."""
+    least, most = str(cells.min()), str(cells.max())
+    return least >= "A" or (least >= "0" and most < "=")
+
+
 def _write_bed(file: IO[bytes], batches: Iterable[pl.DataFrame]) -> None:
+    words = pl.col(pl.String).str.replace_all(r"\s", "_")
+    options = {"include_header": False, "separator": "\t", "quote_style": "never"}
     for batch in batches:
-        words = pl.col(pl.String, pl.Enum).cast(pl.String).str.replace_all(r"\s", "_")
-        options = {"include_header": False, "separator": "\t", "quote_style": "never"}
         _put(file, batch.with_columns(words), **options)
 
 
 def _put(file: IO[bytes], batch: pl.DataFrame, **options: Any) -> None:
-    # Polars would bypass a compressor, and would hide a closed pipe among its own errors.
-    batch.write_csv(text := BytesIO(), **options)
-    file.write(text.getbuffer())
-    file.flush()
+    if isinstance(file, BufferedWriter) and file.seekable():
+        batch.write_csv(file, **options)
+    else:  # Polars would bypass a compressor, and hide a closed pipe in an error of its own
+        batch.write_csv(text := BytesIO(), **options)
+        file.write(text.getbuffer())
+        file.flush()
 
 
 def _write_parquet(file: IO[bytes], batches: Iterable[pl.DataFrame]) -> None:

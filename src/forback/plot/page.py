@@ -5,6 +5,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping
 from html import escape
 from importlib.resources import files
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -95,7 +96,8 @@ def report(
         "Convergence": lambda: _convergence(model, record),
     }
     heading = observed.model._blocks()[0]
-    saved = escape("\n".join(record.get("summary") or ()))
+    lines = record.get("summary") or ()
+    saved = escape("\n".join(line if "  " in line else fill(line, 80) for line in lines))
     return "\n".join(
         [
             '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
