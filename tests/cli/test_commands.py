@@ -281,3 +281,10 @@ def test_report(run):
 def test_two_commands_give_the_known_value(run, data, name, options, expected):
     assert run(f"fit {options} -o f.json", data / name).code == 0
     assert_allclose(run("score f.json", data / name).table.item(), expected, atol=0.05)
+
+
+def test_the_readmes_simulation(run):
+    model = Path(__file__).parents[2] / "examples" / "weather.json"
+    assert run("sample --steps 1000 --seed 0 -o days.csv", model).code == 0
+    found = run("decode", model, "days.csv").table["state"]
+    assert (found == pl.read_csv("days.csv")["state"]).mean() > 0.95

@@ -1,8 +1,10 @@
 """Open a data file with the reader that suits it."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 from forback.io.delimited import read_delimited
 from forback.io.options import Options
@@ -10,6 +12,7 @@ from forback.io.parquet import read_parquet
 from forback.io.tables import Say, Table
 from forback.io.texts import STANDARD_INPUT, in_lines, read_text, suffix_of, with_newlines
 
+Item = TypeVar("Item")
 Records = Iterator[tuple[str, bytes]]
 
 _FASTA = ".fa", ".fasta", ".fna", ".faa", ".ffn", ".fas"
@@ -43,4 +46,17 @@ def open_data(path: Path, options: Options, say: Say) -> Table | Records:
         raise ValueError(
             'does not begin with ">" and a name, as FASTA does' if first else "is empty"
         )
-    return Table(name_of(path), read_delimited(in_lines(texts), options), options, say)
+    if path == STANDARD_INPUT or not path.is_file():
+        # A thread that waited on a pipe would keep the process from ending.
+        return Table(name_of(path), read_delimited(in_lines(texts), options), options, say)
+    grid = read_delimited(_one_ahead(in_lines(texts)), options)
+    return Table(name_of(path), grid._replace(batches=_one_ahead(grid.batches)), options, say)
+
+
+def _one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Make each item while the one before is in use, as no stage of reading fills the cores."""
+    with ThreadPoolExecutor(1) as beside:
+        coming = beside.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = beside.submit(next, items, None)
+            yield item
