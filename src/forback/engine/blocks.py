@@ -9,9 +9,8 @@ import numpy as np
 
 from forback.engine.arithmetic import Floats, Integers, Number, Numbers
 from forback.engine.compiling import compiled_for
-from forback.engine.evidence import InvalidEvidenceError, gather, weigh, weigh_ends
+from forback.engine.evidence import InvalidEvidenceError, Weigher, gather, weigh, weigh_ends
 from forback.engine.lanes import WIDTH, Lanes
-from forback.engine.lookup import Lookup
 from forback.engine.memory import Scratch
 from forback.engine.operators import MOST_PADDING, Arrivals, Operator, padded_states
 from forback.engine.pieces import Pieces, Task, make_tasks
@@ -39,7 +38,7 @@ class Flow:
     log_likelihoods: Floats
 
 
-class _OutOfRangeError(Exception):
+class OutOfRangeError(Exception):
     """The block must be redone in a wider arithmetic."""
 
 
@@ -72,7 +71,7 @@ class Block:
         if score is not None:
             self.observed = self.scratch.array((packets, data.shape[1]), FLOATS)
             gather(data, self.groups, self.observed)
-        if isinstance(score, Lookup):
+        if isinstance(score, Weigher):
             return score.weigh(self.observed, self.number, self.evidence, self.peaks)
         in_place = self.width > 1 and len(self.number.parts) == 1  # it spares the caches
         logs = (
@@ -111,7 +110,7 @@ class Block:
         if (variant := _sweeps.get(kinds)) is None:
             variant = _sweeps[kinds] = compiled_for(sweep, arguments)
         if not variant(*arguments):
-            raise _OutOfRangeError
+            raise OutOfRangeError
 
 
 def run_block(problem: Problem, job: Callable[[Block], Result], task: Task) -> Result:
@@ -120,7 +119,7 @@ def run_block(problem: Problem, job: Callable[[Block], Result], task: Task) -> R
         scratch = Scratch.borrow()
         try:
             return job(Block(problem, task, number, scratch))
-        except _OutOfRangeError:
+        except OutOfRangeError:
             continue
         finally:
             scratch.give_back()
