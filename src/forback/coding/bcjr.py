@@ -7,7 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from forback.coding.branches import Branches, Indices, Labels, known, weigh_bit, weigh_labels
+from forback.coding.branches import (
+    Branches,
+    Indices,
+    Labels,
+    Variants,
+    known,
+    weigh_bit,
+    weigh_labels,
+)
 from forback.coding.results import ImpossibleFrameError
 from forback.coding.trellis import register_chain, tapped
 from forback.engine.arithmetic import Floats, Numbers, Wide, one, zero
@@ -17,9 +25,11 @@ from forback.engine.evidence import weigh_ends
 from forback.engine.inference import first_impossible_step
 from forback.engine.memory import require_memory
 from forback.engine.pieces import Groups
-from forback.engine.problem import MAX_PRODUCT, SUM_PRODUCT, Problem
+from forback.engine.problem import MAX_PRODUCT, SUM_PRODUCT, Pilot, Problem
 from forback.engine.solving import Solver
 from forback.engine.tracing import load_down, put, run_length, run_offsets, spread, traced, where
+
+_STEPS_TO_REPAY_CUTS = 300  # for each bit of register, which takes about 60 steps to forget
 
 
 class Question(NamedTuple):
@@ -40,6 +50,8 @@ class Decoder:
     def __init__(self, columns: Sequence[int], data: int, memory: int, terminated: bool) -> None:
         self._chain = register_chain(memory, terminated)
         self._branches = Branches(tapped(columns, memory))
+        self._write_llrs = Variants(_write_llrs)
+        self._too_short_to_cut = _STEPS_TO_REPAY_CUTS * memory
         owns = np.vstack([np.equal(columns, data), np.eye(len(columns), dtype=bool)])
         self._questions = [
             Question(bit.argsort(kind="stable").reshape(2, -1).T.astype(np.uintp, "C"), own)
@@ -56,6 +68,8 @@ class Decoder:
             firsts, lengths = steps * np.arange(frames), np.full(frames, steps)
             rows, arithmetic = llrs.reshape(-1, columns), MAX_PRODUCT if max_log else SUM_PRODUCT
             problem = Problem(self._chain, rows, self._branches, firsts, lengths, arithmetic)
+            if steps < self._too_short_to_cut:
+                problem.pilot = Pilot(warm_up=None, uses_left=1)  # which spares the trial
             solver = Solver(problem, both_ways=True)
             solver.run(lambda block: self._answer(solver, block, out))
             _require_possible(problem, solver.log_likelihoods())
@@ -63,12 +77,13 @@ class Decoder:
 
     def _answer(self, solver: Solver, block: Block, out: Floats) -> None:
         forward, backward = block.messages(solver.forward), block.messages(solver.backward)
-        if (end := self._chain.end) is not None:  # the sweeps had it as evidence
+        # The sweeps had the end as evidence. It falls in the tail, where only code bits lie.
+        if (end := self._chain.end) is not None and out.shape[1] > 1:
             weigh_ends(block.groups, end.row(block.number), backward[:, : block.states])
         inputs = block.groups, block.observed, self._branches.labels, forward, backward
         work = self._branches.work(block.number, block.scratch)
-        for question, posterior, extrinsic in zip(self._questions, *out, strict=False):
-            _write_llrs(*inputs, question, posterior, extrinsic, work)
+        for i in range(out.shape[1]):
+            self._write_llrs(block.dtype, *inputs, self._questions[i], out[0, i], out[1, i], work)
 
     def _require_memory(self, rows: int, asked: int) -> None:
         """Besides the results, a large trellis is cut often, and keeps messages at each cut."""

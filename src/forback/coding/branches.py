@@ -5,6 +5,7 @@ zero. Branches that carry the same bits share a *label*, which is weighed once.
 """
 
 import math
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from forback.engine.arithmetic import Integers, MaxPlus, Number, Numbers, Scaled, exp, is_faint, one
 from forback.engine.blocks import FLOATS, OutOfRangeError
-from forback.engine.compiling import inlined, kernel
+from forback.engine.compiling import compiled_for, inlined, kernel
 from forback.engine.evidence import Weigher
 from forback.engine.lanes import WIDTH
 from forback.engine.memory import Scratch
@@ -38,12 +39,26 @@ class Labels(NamedTuple):
     """(labels, columns): 2 * column + the label's bit in that column of LLRs."""
 
 
+class Variants:
+    """Calls a kernel as compiled for a `key` that settles its types, which are slow to inspect."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._compiled: dict[Hashable, Callable[..., Any]] = {}
+
+    def __call__(self, key: Hashable, *arguments: Any) -> Any:
+        if (variant := self._compiled.get(key)) is None:
+            variant = self._compiled[key] = compiled_for(self._function, arguments)
+        return variant(*arguments)
+
+
 class Branches(Weigher):
     def __init__(self, bits: Integers) -> None:
         """`bits` is (branches, columns): what each branch says of each LLR of a step."""
         distinct, of_branch = np.unique(bits, axis=0, return_inverse=True)
-        factors = 2 * np.arange(bits.shape[1]) + distinct
-        self.labels = Labels(of_branch.ravel().astype(np.uintp), factors.astype(np.uintp, "C"))
+        factors = (2 * np.arange(bits.shape[1]) + distinct).astype(np.uintp, "C")
+        self.labels = Labels(of_branch.ravel().astype(np.uintp), factors)
+        self._weigh = Variants(_weigh)
 
     def __call__(self, x: Numbers, out: Numbers) -> None:
         self.weigh(x, MaxPlus, out.view(MaxPlus.dtype(WIDTH)), np.empty(len(x), FLOATS))
@@ -52,7 +67,8 @@ class Branches(Weigher):
         self, x: Numbers, number: type[Number], evidence: Numbers, peaks: Numbers
     ) -> tuple[bool, bool]:
         scratch = Scratch.borrow()
-        faint = _weigh(x, self.labels, evidence, peaks, self.work(number, scratch))
+        work = self.work(number, scratch)
+        faint = self._weigh(evidence.dtype, x, self.labels, evidence, peaks, work)
         scratch.give_back()
         if faint and number is Scaled:  # a sweep may drop such a branch, but an LLR needs it
             raise OutOfRangeError

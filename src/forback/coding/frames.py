@@ -44,7 +44,7 @@ def read_llrs(value: ArrayLike, argument: str = "llrs") -> Floats:
             f"{argument} has the type {array.dtype}, which cannot be negative, so it looks like "
             "bits. Pass LLRs, log P(0) / P(1), such as 4 * (1 - 2.0 * bits)"
         )
-    return np.require(array, float, "CA")
+    return np.ascontiguousarray(array, float)
 
 
 def read_prior(value: ArrayLike, shape: tuple[int, ...]) -> Floats:

@@ -27,7 +27,7 @@ def register_chain(memory: int, terminated: bool) -> Chain:
     branches = np.arange(2 << memory)
     kept = branches % (1 << memory)
     moves = Pattern(len(branches), branches.repeat(2), np.add.outer(2 * kept, [0, 1]).ravel())
-    start, end = 1.0 * (branches < 2), 1.0 * (kept == 0)
+    start, end = (branches < 2).astype(float), (kept == 0).astype(float)
     return Chain(start, _Shifts(np.ones(len(moves)), moves), end if terminated else None)
 
 

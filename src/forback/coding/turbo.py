@@ -67,8 +67,8 @@ class TurboCode(Immutable):
         size = 24 * self.length * (data.size // self.size)
         require_memory(size, "encoding these frames", "encode fewer at a time")
         out = np.empty((*data.shape[:-1], self.length), np.int64)
-        for places, order in zip(self._places, (slice(None), self.interleaver), strict=True):
-            out[..., places] = self.code.encode(data[..., order])
+        out[..., self._places[0]] = self.code.encode(data)
+        out[..., self._places[1]] = self.code.encode(data.take(self.interleaver, axis=-1))
         return out
 
     def decode(
@@ -93,7 +93,7 @@ class TurboCode(Immutable):
         )
         if not (isinstance(scale, Real) and 0 < scale <= 1):
             raise ValueError(f"scale must be above 0 and at most 1, such as 0.75; got {scale!r}")
-        given = read_llrs(llrs)
+        given, scale = read_llrs(llrs), float(scale)
         require_length(given, self.length, "llrs", "with 0 for a punctured bit")
         require_memory(8 * given.nbytes, "decoding these frames", "decode fewer at a time")
         shape, frames = (*given.shape[:-1], self.size), given.reshape(-1, self.length)
@@ -145,9 +145,8 @@ class TurboCode(Immutable):
                 # A zero decides nothing, so it never counts as agreement.
                 votes = np.sign(for_first + by_first) * np.sign(own + passed + by_second)
                 differs = (votes <= 0).any(axis=1)
-                active, first, second, own, by_second = (
-                    part[differs] for part in (active, first, second, own, by_second)
-                )
+                first, second, own = first[differs], second[differs], own[differs]
+                active, by_second = active[differs], by_second[differs]
                 if not len(active):
                     break
             for_first = own + scale * by_second
