@@ -51,10 +51,18 @@ def in_packets(shocks: int) -> int:
 
 @inlined
 def covariance(joint: Joint, first: int, second: int, packets: int) -> float:
-    total = joint.packets[first, 0] * joint.packets[second, 0]
+    left, right = joint.packets[first], joint.packets[second]
+    total = left[0] * right[0]
     for p in range(1, packets):
-        total += joint.packets[first, p] * joint.packets[second, p]
+        total += left[p] * right[p]
     return lane_sum(total)
+
+
+@inlined
+def _add(joint: Joint, row: int, weight: float, source: int, packets: int) -> None:
+    loadings, added = joint.packets[row], joint.packets[source]
+    for p in range(packets):
+        loadings[p] = loadings[p] + weight * added[p]
 
 
 @inlined
@@ -114,10 +122,7 @@ def transform(
             if weight != 0:
                 mean += weight * joint.means[source]
                 rounding = max(rounding, abs(weight) * joint.rounding[source])
-                for p in range(packets):
-                    joint.packets[row, p] = (
-                        joint.packets[row, p] + weight * joint.packets[source, p]
-                    )
+                _add(joint, row, weight, source, packets)
         for s in range(v + 1):
             joint.loadings[row, shocks + s] = noise[v, 1 + s]
         joint.means[row], joint.rounding[row] = mean, rounding
@@ -157,8 +162,7 @@ def _project_out(
     joint: Joint, row: int, later: int, variance: float, known: int, packets: int
 ) -> float:
     slope = covariance(joint, row, later, known) / variance
-    for p in range(packets):
-        joint.packets[later, p] = joint.packets[later, p] - slope * joint.packets[row, p]
+    _add(joint, later, -slope, row, packets)
     return slope
 
 

@@ -1,9 +1,10 @@
 """Run the recursions on sequences, and explain why one stopped."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,19 @@ from forback.switching.recursions import Linear, Move, Track, Work, backward, fo
 _ROWS_A_TASK = 2048
 _FILTER_TOLERANCE = 1e-12
 _SMOOTHER_TOLERANCE = 1e-9  # going back, rounding is divided by the least deviation that is kept
+_DIVERGED = 10
+
+
+class SmoothingWarning(UserWarning):
+    """The smoothed states cannot be trusted. The modes' probabilities do not depend on them."""
+
+
+class Moments(NamedTuple):
+    """The modes' probabilities, and the state's means and covariances over all the modes."""
+
+    probs: Floats
+    means: Floats
+    covariances: Floats
 
 
 @dataclass
@@ -41,20 +55,44 @@ class Problem:
             raise ImpossibleSequenceError(sequence, step, keys and keys[sequence])
         return track, log_scales
 
-    def smooth(self, track: Track) -> None:
+    def smooth(self, track: Track) -> Moments:
+        """Smooth a filtered track in place, and warn if Kim's approximation breaks down."""
+        ceiling = self._variance_ceiling(track)
         tolerance = _SMOOTHER_TOLERANCE * self.move.dynamics.is_singular
         self._share(lambda bounds: backward(self.move, bounds, track, self._work(tolerance)))
+        found = self._moments(np.exp(track.log_probs), track)
+        if not (sound := found.covariances.diagonal(axis1=1, axis2=2) <= ceiling).all():
+            place = self._described(np.flatnonzero(~sound.all(axis=1))[-1])
+            message = (
+                f"Kim's smoother diverges back from {place}, where its variance far exceeds the "
+                "filter's. Use filter, or give the quietest mode more process noise"
+            )
+            if not np.isfinite(found.covariances).all():
+                raise OverflowError(message)
+            warnings.warn(message, SmoothingWarning, stacklevel=4)
+        return found
 
-    def moments(self, track: Track) -> tuple[Floats, Floats, Floats]:
-        """The modes' probabilities, and the state's means and covariances over all the modes."""
+    def moments(self, track: Track) -> Moments:
+        return self._in_range(self._moments(np.exp(track.log_probs), track))
+
+    def _variance_ceiling(self, track: Track) -> Floats:
+        """Later steps can pick any mode, but should not leave more doubt than all of them hold."""
+        possible = track.log_probs > -np.inf
+        counts = possible.sum(axis=1, keepdims=True)
+        even = self._in_range(self._moments(possible / counts, track))
+        with np.errstate(over="ignore"):
+            rounding = (_FILTER_TOLERANCE * even.means) ** 2
+            return _DIVERGED * counts * even.covariances.diagonal(axis1=1, axis2=2) + rounding
+
+    def _moments(self, probs: Floats, track: Track) -> Moments:
         rows, size = len(self.x), track.states.shape[2]
-        with np.errstate(under="ignore"):
-            probs = np.exp(track.log_probs)
-        means, covariances = np.empty((rows, size)), np.empty((rows, size, size))
-        moments(probs, track.states, means, covariances, self._work(0.0))
-        if not np.isfinite(covariances).all():
-            self._require_in_range(np.isfinite(covariances).all(axis=(1, 2)))
-        return probs, means, covariances
+        found = Moments(probs, np.empty((rows, size)), np.empty((rows, size, size)))
+        moments(track.states, *found, self._work(0.0))
+        return found
+
+    def _in_range(self, found: Moments) -> Moments:
+        self._require_in_range(np.isfinite(found.covariances))
+        return found
 
     def _work(self, tolerance: float) -> Work:
         modes, columns, size = self.sensors.matrices.shape
@@ -62,9 +100,9 @@ class Problem:
 
     def _require_in_range(self, holds: Any) -> None:
         if not holds.all():
-            sequence, step = self._place(int(holds.argmin()))
+            row = holds.argmin() // holds[0].size
             raise OverflowError(
-                f"the state overflows at step {step} of sequence {self.sequences.key(sequence)!r}; "
+                f"the state overflows at {self._described(row)}; "
                 "check the data there, and for dynamics that grow while nothing observes them"
             )
 
@@ -90,3 +128,7 @@ class Problem:
     def _place(self, row: int) -> tuple[int, int]:
         sequence = int(self.sequences.firsts.searchsorted(row, "right")) - 1
         return sequence, row - int(self.sequences.firsts[sequence])
+
+    def _described(self, row: int) -> str:
+        sequence, step = self._place(row)
+        return f"step {step} of sequence {self.sequences.key(sequence)!r}"

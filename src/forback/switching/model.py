@@ -117,10 +117,13 @@ class JumpLinearSystem(Immutable, Displayed):
             keep("dynamics", dynamics, size, size),
             noise(keep("state_offsets", state_offsets, size), "process_noise", process_noise),
         )
-        offsets = keep("observation_offsets", observation_offsets, columns)
         sensors = Linear(
             keep("observation", observation, columns, size),
-            noise(offsets, "observation_noise", observation_noise),
+            noise(
+                keep("observation_offsets", observation_offsets, columns),
+                "observation_noise",
+                observation_noise,
+            ),
         )
         if initial_covariances is None:
             if not stationary or initial_means is not None:
@@ -243,9 +246,7 @@ class JumpLinearSystem(Immutable, Displayed):
         numbers = (modes + 2) * (size * (size + 1) + 2)
         require_memory(8 * len(problem.x) * numbers, "the result", "pass fewer steps at a time")
         track, log_scales = problem.filtered()
-        if smooth:
-            problem.smooth(track)
-        probs, means, covariances = problem.moments(track)
+        probs, means, covariances = problem.smooth(track) if smooth else problem.moments(track)
         totals = np.add.reduceat(log_scales, sequences.firsts)
         beliefs = Beliefs(sequences.restored(probs), totals, self.modes, sequences)
         means, covariances, log_scales = map(sequences.restored, (means, covariances, log_scales))

@@ -272,7 +272,7 @@ def backward(move: Move, bounds: Integers, track: Track, work: Work) -> None:
 
 
 @kernel
-def moments(probs: Floats, states: Floats, means: Floats, covariances: Floats, work: Work) -> None:
+def moments(states: Floats, probs: Floats, means: Floats, covariances: Floats, work: Work) -> None:
     """The mean and covariance of each step's mixture."""
     for t in range(len(probs)):
         _, packets = mix(work.joint, 0, states[t], probs[t], 0)
