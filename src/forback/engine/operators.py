@@ -74,10 +74,13 @@ class Sparse(NamedTuple):
 
     def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
         for j in range(len(self.bounds) - 1):
-            first = self.bounds[j]
+            first, second, stop = self.bounds[j], self.bounds[j] + np.uintp(1), self.bounds[j + 1]
             total = _stretch(vector, self.sources[first], self.weights[first])
-            for entry in range(first + np.uintp(1), self.bounds[j + 1]):
-                total += _stretch(vector, self.sources[entry], self.weights[entry])
+            if stop == second + np.uintp(1):  # as is common, and entering a loop would cost more
+                total += _stretch(vector, self.sources[second], self.weights[second])
+            else:
+                for entry in range(second, stop):
+                    total += _stretch(vector, self.sources[entry], self.weights[entry])
             store_run(out[j * run_length(total, out[0])], total)
 
 

@@ -63,6 +63,7 @@ def sweep(
     states = evidence.shape[1]
     message, belief, pushed = work[0], work[1], work[2]
     stride, offsets = run_length(blank, message[0]), run_offsets(blank, message[0])
+    no_padding = stride == 1  # known as it compiles, which spares the masks
     for k in range(WIDTH):  # the margins of `belief`
         message[len(message) - 1 - k] = belief[states + k] = zero(belief[0])
     for k in range(0, stop, stride):  # the last run may reach past the last state
@@ -86,7 +87,8 @@ def sweep(
                 prior = load_run(message[k], blank)
                 if len(messages):
                     store_run(messages[t, k], prior)
-                joint = prior * where(offsets < states - k, load_run(evidence[t, k], blank), blank)
+                real = (offsets < states - k) | no_padding
+                joint = prior * where(real, load_run(evidence[t, k], blank), blank)
                 store_run(belief[k], joint)
                 totals += joint
             total = run_sum(totals, message[0])
@@ -95,9 +97,9 @@ def sweep(
             scale, danger = reciprocal(total), spread(endangered(total, True), blank)
             for k in range(0, stop, stride):
                 following = raised(tidy(load_run(pushed[k], blank) * scale))
-                moves = live & (offsets < states - k)  # what lies past the last state stays zero
-                danger |= endangered(following, doubt_zeros) & moves
-                store_run(pushed[k], where(moves, following, load_run(message[k], blank)))
+                real = (offsets < states - k) | no_padding  # what lies past the states stays zero
+                danger |= endangered(following, doubt_zeros) & real
+                store_run(pushed[k], where(live & real, following, load_run(message[k], blank)))
             message, pushed = pushed, message  # in place it would be a masked store, which is slow
             if any_lane(danger & live):
                 return False
