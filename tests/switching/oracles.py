@@ -85,7 +85,7 @@ def enumerated(system, x):
     )
 
 
-def textbook(system, x, method, smooth):
+def textbook(system, x, method, gains):
     """The same four, by the approximate recursions in covariance form."""
     modes, moves = range(len(system["start"])), system["transitions"]
 
@@ -115,16 +115,25 @@ def textbook(system, x, method, smooth):
         total += np.log(scale)
         history.append([(weight / scale, *state) for weight, *state in row])
 
-    for t in range(len(x) - 2, -1, -1) if smooth else ():
+    for t in range(len(x) - 2, -1, -1) if gains else ():
         predicted = np.array([p for p, _, _ in history[t]]) @ moves
+        pools = [
+            _collapsed([(p * moves[j, k], *predict(k, *s)) for j, (p, *s) in enumerate(history[t])])
+            for k in modes
+        ]
         for j, (p, mean, covariance) in enumerate(history[t]):
             parts = []
             for k, (later_p, later_mean, later_covariance) in enumerate(history[t + 1]):
                 ahead, spread = predict(k, mean, covariance)
+                if gains == "pooled":
+                    ahead, spread = pools[k][1], (spread + pools[k][2]) / 2
                 gain = covariance @ system["dynamics"][k].T @ np.linalg.inv(spread)
-                shift, change = later_mean - ahead, later_covariance - spread
+                kept = np.eye(len(mean)) - gain @ system["dynamics"][k]
+                added = gain @ (system["process_noise"][k] + later_covariance) @ gain.T
                 weight = later_p * p * moves[j, k] / predicted[k]
-                parts.append((weight, mean + gain @ shift, covariance + gain @ change @ gain.T))
+                parts.append(
+                    (weight, mean + gain @ (later_mean - ahead), kept @ covariance @ kept.T + added)
+                )
             history[t][j] = _collapsed(parts)
     _, means, covariances = zip(*map(_collapsed, history), strict=True)
     probs = [[p for p, _, _ in row] for row in history]

@@ -131,6 +131,7 @@ def test_a_bad_system_is_explained(changes, message):
         (np.ones((0, 2)), {}, "empty"),
         (np.ones((3, 2)), {"lengths": [2, 2]}, "lengths add up to 4"),
         (np.ones((3, 2)), {"method": "exact"}, "method must be"),
+        (np.ones((3, 2)), {"gains": "best"}, "gains must be"),
     ],
 )
 def test_bad_observations_are_explained(x, options, message):

@@ -32,11 +32,13 @@ def assert_agrees(found, expected, rows=slice(None), atol=1e-9):
 
 
 @settings(max_examples=60)
-@given(seeds, st.integers(1, 4), st.integers(1, 8), methods, st.booleans())
-def test_the_textbook_recursions_agree(seed, modes, steps, method, smooth):
+@given(
+    seeds, st.integers(1, 4), st.integers(1, 8), methods, st.sampled_from([None, "kim", "pooled"])
+)
+def test_the_textbook_recursions_agree(seed, modes, steps, method, gains):
     system, model, x = case(seed, modes, steps)
-    found = (model.smooth if smooth else model.filter)(x, method=method)
-    assert_agrees(found, textbook(system, x, method, smooth))
+    found = model.smooth(x, method=method, gains=gains) if gains else model.filter(x, method=method)
+    assert_agrees(found, textbook(system, x, method, gains))
     assert model.log_likelihood(x, method=method) == found.log_likelihood
 
 
@@ -46,6 +48,7 @@ def test_one_mode_is_the_kalman_filter_and_smoother(seed, steps, method, singula
     system, model, x = case(seed, 1, steps, singular)
     exact = enumerated(system, x)
     assert_agrees(model.smooth(x, method=method), exact)
+    assert_agrees(model.smooth(x, method=method, gains="pooled"), exact)
     assert_agrees(model.filter(x, method=method), exact, rows=-1)
 
 
@@ -93,7 +96,6 @@ def test_kims_model_of_gnp(data):
     assert_allclose(model.smooth(growth).signal[:, 0], growth, atol=1e-10)
 
 
-@pytest.mark.filterwarnings("ignore:Kim.s smoother diverges")  # even then, units must not matter
 @settings(max_examples=40)
 @given(seeds, st.integers(1, 3), methods, st.booleans())
 def test_units_do_not_matter(seed, modes, method, singular):
@@ -221,22 +223,109 @@ def test_smoothing_survives_a_variance_that_dwindles_away(changes):
     assert_agrees(model.smooth(x), enumerated(vars(model), x), atol=1e-6)
 
 
-def test_a_smoother_that_diverges_says_so():
+def tracker(quiet):
     push = np.outer([0.5, 1], [0.5, 1])
-    model = level(
+    return level(
         [1, 0],
         [[0.98, 0.02], [0.1, 0.9]],
         dynamics=[[1, 1], [0, 1]],
-        process_noise=[0.001 * push, 4 * push],
+        process_noise=[quiet * push, 4 * push],
         observation=[[1, 0]],
         observation_noise=9,
         initial_covariances=100 * np.eye(2),
     )
+
+
+def error(found, states):
+    return np.mean((found.means - states) ** 2, axis=0) ** 0.5
+
+
+def test_kims_gains_say_when_they_diverge():
+    model = tracker(0.001)
     x, _, states = model.sample(500, seed=0)
     with pytest.warns(SmoothingWarning, match="diverges back from step") as caught:
-        smoothed = model.smooth(x)
+        smoothed = model.smooth(x, gains="kim")
     assert caught[0].filename == __file__
-    assert np.std(smoothed.means - states) > 2 * np.std(model.filter(x).means - states)
+    assert error(smoothed, states)[0] > 2 * error(model.filter(x), states)[0]
+
+
+STICKY, RARE = ([0.5, 0.5], [[0.95, 0.05], [0.05, 0.95]]), ([0.5, 0.5], [[0.97, 0.03]] * 2)
+QUIET = {
+    **{f"cruise {quiet}": tracker(quiet) for quiet in (0.1, 0.01, 0.001, 0)},
+    "level shifts": level(*RARE, process_noise=[1e-6, 25]),
+    "two drifts": level(*STICKY, dynamics=0.8, process_noise=1e-3, state_offsets=[-0.5, 0.5]),
+}
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("model", QUIET.values(), ids=QUIET)
+def test_smoothing_beats_filtering_when_a_mode_is_quiet(model, method):
+    x, _, states = model.sample(3000, seed=0)
+    smoothed = model.smooth(x, method=method)
+    assert (error(smoothed, states) < 0.9 * error(model.filter(x, method=method), states)).all()
+    assert np.mean(np.abs(smoothed.means - states) < 2 * smoothed.deviations) > 0.85
+
+
+def test_each_sequence_keeps_kims_gains_if_they_are_sound():
+    model = tracker(0.001)
+    x, _, _ = model.sample(500, seed=0)
+    steady = x[:3]
+    found = model.smooth([steady, x, steady])
+    assert found.pooled.tolist() == [False, True, False]
+    assert_array_equal(found.means[3:503], model.smooth(x, gains="pooled").means)
+    assert_array_equal(found.covariances[503:], model.smooth(steady, gains="kim").covariances)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_redundant_exact_columns_keep_rounding_from_growing(method):
+    # By the first column alone, the second part of the state triples its error at each step.
+    push = np.array([1, -3.1])
+    model = level(
+        dynamics=[[0.3, 1], [0, -0.1]],
+        process_noise=np.outer(push, push),
+        observation=[[1, 0], [0.7, 0.9]],
+        observation_noise=np.zeros((2, 2)),
+        initial_covariances=np.eye(2),
+    )
+    x, _, states = model.sample(2000, seed=0)
+    x[5::7, 1] = np.nan
+    found = model.filter(x, method=method)
+    assert_allclose(found.means, states, atol=1e-12)
+    shocks = states[1:, 0] - states[:-1] @ model.dynamics[0, 0]
+    assert_allclose(found.log_scales[1:], norm.logpdf(shocks), atol=1e-10)
+    rest = model.filter(x[40:], method=method, after=model.filter(x[:40], method=method))
+    assert_array_equal(rest.means, found.means[40:])
+
+
+def test_rounding_that_nothing_corrects_is_counted_as_doubt():
+    # A moving average that cannot be inverted: its known start is lost within some 50 steps.
+    model = level(
+        dynamics=[[0, 1], [0, 0]],
+        process_noise=np.outer([1, 2.1], [1, 2.1]),
+        observation=[[1, 0]],
+        observation_noise=0,
+        initial_covariances=np.zeros((2, 2)),
+    )
+    x, _, states = model.sample(500, seed=0)
+    found = model.filter(x)
+    assert_allclose(found.covariances[100:, 1, 1], 2.1**2 - 1)
+    assert error(found, states)[1] < 2
+
+
+@settings(max_examples=100)
+@given(seeds, st.integers(1, 3), methods)
+def test_a_singular_system_explains_its_own_samples(seed, modes, method):
+    rng = np.random.default_rng(seed)
+    size, columns = rng.integers(2, 6, 2)
+    system = random_system(rng, modes, size, columns)
+    system["dynamics"] /= np.linalg.matrix_norm(system["dynamics"], ord=2, keepdims=True)
+    push, noise = rng.normal(size=(modes, size, 1)), rng.normal(size=(modes, columns, columns - 2))
+    system |= {"process_noise": push @ push.mT, "observation_noise": noise @ noise.mT}
+    model = JumpLinearSystem(**system)
+    x, modes, states = model.sample(300, rng)
+    found = model.filter(x, method=method)
+    assert_array_equal(found.modes[20:], modes[20:])
+    assert_allclose(found.means[20:], states[20:], atol=1e-9)
 
 
 def test_imm_agrees_with_filterpy():

@@ -21,7 +21,7 @@ from forback.engine.tracing import lane_sum
 MEAN_ROUNDING = 1e-14
 """A difference below this share of a mean may be nothing but rounding."""
 
-_SMALLEST_NORMAL = sys.float_info.min
+SMALLEST_NORMAL = sys.float_info.min
 
 
 class Joint(NamedTuple):
@@ -59,7 +59,7 @@ def covariance(joint: Joint, first: int, second: int, packets: int) -> float:
 
 
 @inlined
-def _add(joint: Joint, row: int, weight: float, source: int, packets: int) -> None:
+def add(joint: Joint, row: int, weight: float, source: int, packets: int) -> None:
     loadings, added = joint.packets[row], joint.packets[source]
     for p in range(packets):
         loadings[p] = loadings[p] + weight * added[p]
@@ -122,7 +122,7 @@ def transform(
             if weight != 0:
                 mean += weight * joint.means[source]
                 rounding = max(rounding, abs(weight) * joint.rounding[source])
-                _add(joint, row, weight, source, packets)
+                add(joint, row, weight, source, packets)
         for s in range(v + 1):
             joint.loadings[row, shocks + s] = noise[v, 1 + s]
         joint.means[row], joint.rounding[row] = mean, rounding
@@ -142,7 +142,7 @@ def _allow_for_rounding(joint: Joint, first: int, size: int, packets: int) -> No
 def is_certain(joint: Joint, row: int, variance: float, own_noise: float) -> bool:
     """Whether a variable is a constant. With any noise of its own it never is."""
     within_rounding = own_noise == 0 and math.sqrt(variance) <= joint.rounding[row] < math.inf
-    return within_rounding or variance < _SMALLEST_NORMAL
+    return within_rounding or variance < SMALLEST_NORMAL
 
 
 @inlined
@@ -152,18 +152,14 @@ def condition(joint: Joint, row: int, stop: int, variance: float, known: int, pa
     Only the first `known` of the packets enter the regression.
     """
     for later in range(row + 1, stop):
-        slope = _project_out(joint, row, later, variance, known, packets)
-        joint.means[later] -= slope * joint.means[row]
-        joint.rounding[later] = max(joint.rounding[later], abs(slope) * joint.rounding[row])
+        subtract(joint, later, covariance(joint, row, later, known) / variance, row, packets)
 
 
 @inlined
-def _project_out(
-    joint: Joint, row: int, later: int, variance: float, known: int, packets: int
-) -> float:
-    slope = covariance(joint, row, later, known) / variance
-    _add(joint, later, -slope, row, packets)
-    return slope
+def subtract(joint: Joint, row: int, slope: float, source: int, packets: int) -> None:
+    add(joint, row, -slope, source, packets)
+    joint.means[row] -= slope * joint.means[source]
+    joint.rounding[row] = max(joint.rounding[row], abs(slope) * joint.rounding[source])
 
 
 @inlined
@@ -172,13 +168,14 @@ def put_away(joint: Joint, first: int, packets: int, out: Floats) -> None:
     for v in range(len(out)):
         row = first + v
         variance = covariance(joint, row, row, packets)
-        vanishes = variance < _SMALLEST_NORMAL
+        vanishes = variance < SMALLEST_NORMAL
         deviation = 0.0 if vanishes else math.sqrt(variance)
         out[v, 0], out[v, 1 + v] = joint.means[row], deviation
         for later in range(v + 1, len(out)):
             slope = 0.0
             if not vanishes:
-                slope = _project_out(joint, row, first + later, variance, packets, packets)
+                slope = covariance(joint, row, first + later, packets) / variance
+                add(joint, first + later, -slope, row, packets)
             out[later, 1 + v], out[v, 1 + later] = slope * deviation, 0.0
 
 

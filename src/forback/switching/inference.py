@@ -3,8 +3,9 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,17 @@ from forback.engine.arithmetic import Floats, Integers
 from forback.engine.threads import get_threads, run_all
 from forback.errors import ImpossibleSequenceError
 from forback.sequences import Sequences
-from forback.switching.recursions import Linear, Move, Track, Work, backward, forward, moments
+from forback.switching.gaussians import SMALLEST_NORMAL
+from forback.switching.recursions import Linear, Move, Track, Work, forward, moments
+from forback.switching.smoothers import Flags, Room, backward
 
 _ROWS_A_TASK = 2048
 _FILTER_TOLERANCE = 1e-12
 _SMOOTHER_TOLERANCE = 1e-9  # going back, rounding is divided by the least deviation that is kept
 _DIVERGED = 10
+_MOST_EXCESS = 1.25  # over the law of total variance, which a sample meets only on average
+
+Gains = Literal["auto", "kim", "pooled"]
 
 
 class SmoothingWarning(UserWarning):
@@ -30,6 +36,10 @@ class Moments(NamedTuple):
     probs: Floats
     means: Floats
     covariances: Floats
+
+    @property
+    def variances(self) -> Floats:
+        return self.covariances.diagonal(axis1=1, axis2=2)
 
 
 @dataclass
@@ -55,25 +65,66 @@ class Problem:
             raise ImpossibleSequenceError(sequence, step, keys and keys[sequence])
         return track, log_scales
 
-    def smooth(self, track: Track) -> Moments:
-        """Smooth a filtered track in place, and warn if Kim's approximation breaks down."""
-        ceiling = self._variance_ceiling(track)
-        tolerance = _SMOOTHER_TOLERANCE * self.move.dynamics.is_singular
-        self._share(lambda bounds: backward(self.move, bounds, track, self._work(tolerance)))
-        found = self._moments(np.exp(track.log_probs), track)
-        if not (sound := found.covariances.diagonal(axis1=1, axis2=2) <= ceiling).all():
-            place = self._described(np.flatnonzero(~sound.all(axis=1))[-1])
+    def smooth(self, track: Track, gains: Gains) -> tuple[Moments, Flags]:
+        """Smooth a filtered track in place. Say which sequences took the pooled gain."""
+        ceiling, lengths = self._variance_ceiling(track), self.sequences.lengths
+        pooled, every_row = np.full(len(lengths), gains == "pooled"), np.ones(len(self.x), bool)
+        merges = (self.move.log_transitions > -np.inf).sum(
+            axis=0
+        ).max() > 1  # or both gains are alike
+        if gains == "auto" and merges:
+            filtered, kept = self.moments(track), [part.copy() for part in track[:2]]
+            found = self._backward(track, every_row, pooled=False)
+            pooled = ~self._is_sound(found, filtered, ceiling)
+            if (rows := pooled.repeat(lengths)).any():
+                track.log_probs[rows], track.states[rows] = (part[rows] for part in kept)
+                found = self._backward(track, rows, pooled=True)
+        else:
+            found = self._backward(track, every_row, gains == "pooled")
+        if not (bounded := (found.variances <= ceiling).all(axis=1)).all():
+            place = self._described(np.flatnonzero(~bounded)[-1])
+            cure = 'gains="auto"' if gains == "kim" else "filter, or add some process noise"
             message = (
-                f"Kim's smoother diverges back from {place}, where its variance far exceeds the "
-                "filter's. Use filter, or give the quietest mode more process noise"
+                f"the smoother diverges back from {place}, where its variance far exceeds the "
+                f"filter's. Use {cure}"
             )
             if not np.isfinite(found.covariances).all():
                 raise OverflowError(message)
             warnings.warn(message, SmoothingWarning, stacklevel=4)
-        return found
+        return found, pooled
 
     def moments(self, track: Track) -> Moments:
         return self._in_range(self._moments(np.exp(track.log_probs), track))
+
+    def _backward(self, track: Track, rows: Flags, pooled: bool) -> Moments:
+        tolerance = _SMOOTHER_TOLERANCE * self.move.dynamics.is_singular
+        modes, _, size = self.sensors.matrices.shape
+        room = partial(Room.of, modes, size, tolerance)
+        self._share(lambda bounds: backward(self.move, bounds, rows, track, pooled, room()))
+        return self._moments(np.exp(track.log_probs), track)
+
+    def _is_sound(self, smoothed: Moments, filtered: Moments, ceiling: Floats) -> Flags:
+        """Whether each sequence obeys the law of total variance, in every part of the state.
+
+        On average, a filtered variance is the smoothed one plus the squared shift of the mean.
+        """
+
+        def at_most(values: Floats, limits: Any) -> Flags:
+            excess = np.add.reduceat(values - limits, self.sequences.firsts)
+            return np.asarray((excess <= 0).all(axis=1))
+
+        with np.errstate(over="ignore", invalid="ignore"):  # a smoother that overflowed fails
+            rounding = (_FILTER_TOLERANCE * filtered.means) ** 2 + SMALLEST_NORMAL
+            before, after = (
+                (1 + _SMOOTHER_TOLERANCE) * filtered.variances + rounding,
+                smoothed.variances,
+            )
+            total = after + (smoothed.means - filtered.means) ** 2
+            return (
+                at_most(after / before, 1)
+                & at_most(total, _MOST_EXCESS * before)
+                & np.logical_and.reduceat((after <= ceiling).all(axis=1), self.sequences.firsts)
+            )
 
     def _variance_ceiling(self, track: Track) -> Floats:
         """Later steps can pick any mode, but should not leave more doubt than all of them hold."""
@@ -82,7 +133,7 @@ class Problem:
         even = self._in_range(self._moments(possible / counts, track))
         with np.errstate(over="ignore"):
             rounding = (_FILTER_TOLERANCE * even.means) ** 2
-            return _DIVERGED * counts * even.covariances.diagonal(axis1=1, axis2=2) + rounding
+            return _DIVERGED * counts * even.variances + rounding
 
     def _moments(self, probs: Floats, track: Track) -> Moments:
         rows, size = len(self.x), track.states.shape[2]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, Literal, overload
+from typing import Any, Literal, get_args, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,7 +29,7 @@ from forback.sequences import Format, read, read_lengths
 from forback.sparse import is_sparse
 from forback.states import infer_names, read_start, read_transitions
 from forback.switching import simulation
-from forback.switching.inference import Problem
+from forback.switching.inference import Gains, Problem
 from forback.switching.matrices import given, normal, per_mode
 from forback.switching.recursions import Linear, Move, Track
 from forback.switching.results import Estimates
@@ -194,14 +194,26 @@ class JumpLinearSystem(Immutable, Displayed):
         problem = self._problem(x, method, lengths, by)
         if after is not None:
             problem.origin, problem.opening = self._last_step(after, problem), self._move
-        return self._estimates(problem, f"Filtered by {method.upper()}", smooth=False)
+        return self._estimates(problem, f"Filtered by {method.upper()}", None)
 
     def smooth(
-        self, x: Any, *, method: Method = "gpb2", lengths: Any = None, by: Any = None
+        self,
+        x: Any,
+        *,
+        method: Method = "gpb2",
+        gains: Gains = "auto",
+        lengths: Any = None,
+        by: Any = None,
     ) -> Estimates:
-        """Approximately p(mode t, state t | all steps), by Kim's smoother after either filter."""
+        """Approximately p(mode t, state t | all steps), by Kim's smoother after either filter.
+
+        With `gains="kim"` each pair of modes has its own gain, which can diverge. With "pooled" it
+        allows for the other pairs. "auto" keeps Kim's for each sequence on which they prove sound.
+        """
+        if not isinstance(gains, str) or gains not in get_args(Gains):
+            raise ValueError(f'gains must be "auto", "kim" or "pooled"; got {gains!r}')
         problem = self._problem(x, method, lengths, by)
-        return self._estimates(problem, f"Smoothed after {method.upper()}", smooth=True)
+        return self._estimates(problem, f"Smoothed after {method.upper()}", gains)
 
     def sample(
         self, n: int | None = None, seed: Seed = None, *, lengths: ArrayLike | None = None
@@ -227,7 +239,9 @@ class JumpLinearSystem(Immutable, Displayed):
             require_observations(~np.isinf(values), values, "it must be finite, or NaN if missing")
         except ObservationError as error:
             raise sequences.explained(error, Format(columns)) from None
-        origin = Track(np.full((1, modes), -np.inf), np.zeros((1, modes, size, 1 + size)))
+        states = np.zeros((1, modes, size, 1 + size))
+        errors = states[:, :, : size * self._sensors.is_singular].copy()
+        origin = Track(np.full((1, modes), -np.inf), states, errors)
         origin.log_probs[0, 0] = 0
         groups = modes if method == "gpb2" else 1
         return Problem(origin, self._opening, self._move, self._sensors, groups, values, sequences)
@@ -239,19 +253,27 @@ class JumpLinearSystem(Immutable, Displayed):
             raise ValueError("after comes from a system with other numbers of modes or dimensions")
         if len(after.log_likelihoods) > 1 or len(problem.sequences.lengths) > 1:
             raise ValueError("after continues one sequence; filter each by itself")
-        return Track(after._track.log_probs[-1:], after._track.states[-1:])
+        log_probs, states, errors = (part[-1:] for part in after._track)
+        alike = errors.shape == problem.origin.errors.shape  # the noise may differ from before
+        return Track(log_probs, states, errors if alike else problem.origin.errors)
 
-    def _estimates(self, problem: Problem, title: str, smooth: bool) -> Estimates:
+    def _estimates(self, problem: Problem, title: str, gains: Gains | None) -> Estimates:
+        """Filter, and then smooth if there are `gains`."""
         (modes, size), sequences = self.initial_means.shape, problem.sequences
-        numbers = (modes + 2) * (size * (size + 1) + 2)
+        copies = 1 + self._sensors.is_singular + 2 * (gains == "auto")
+        numbers = (copies * modes + 4) * (size * (size + 1) + 2)
         require_memory(8 * len(problem.x) * numbers, "the result", "pass fewer steps at a time")
         track, log_scales = problem.filtered()
-        probs, means, covariances = problem.smooth(track) if smooth else problem.moments(track)
+        if gains is None:
+            found, pooled = problem.moments(track), np.zeros(len(sequences.lengths), bool)
+        else:
+            found, pooled = problem.smooth(track, gains)
+        probs, means, covariances = found
         totals = np.add.reduceat(log_scales, sequences.firsts)
         beliefs = Beliefs(sequences.restored(probs), totals, self.modes, sequences)
         means, covariances, log_scales = map(sequences.restored, (means, covariances, log_scales))
         return Estimates(
-            means, covariances, log_scales, beliefs, title, track, self._sensors, sequences
+            means, covariances, log_scales, beliefs, pooled, title, track, self._sensors, sequences
         )
 
     def _blocks(self) -> list[Block]:

@@ -28,6 +28,8 @@ class Estimates(Displayed):
     """(T,): log p(step t | earlier steps)."""
     beliefs: Beliefs
     """About the modes alone."""
+    pooled: NDArray[np.bool_]
+    """For each sequence, whether it was smoothed with the pooled gain."""
     _title: str
     _track: Track
     _sensors: Linear
