@@ -163,3 +163,20 @@ def test_a_result_too_large_for_memory_is_refused(options):
 def test_the_example_covers_the_truth(capsys):
     assert runpy.run_path(Path(__file__).parents[2] / "examples" / "particles.py")["coverage"] > 0.8
     assert "effective sample size" in capsys.readouterr().out
+
+
+def test_gaps_mean_the_same_in_lists_and_in_a_frames_rows():
+    def log_observation(states, seen, t):
+        assert not np.isnan(seen).all()
+        return -np.nansum((states[:, None] - np.asarray(seen)) ** 2, axis=1)
+
+    model, rows = walk(log_observation=log_observation), [[1, 2], [None, 2], [None, None]]
+    expected = model.log_likelihood(np.array(rows, float), seed=0)
+    assert model.log_likelihood(rows, seed=0) == expected
+    streamed = (row for _, row in pd.DataFrame(rows).iterrows())
+    assert model.log_likelihood(streamed, seed=0) == expected
+
+
+def test_an_empty_iterator_is_refused_like_an_empty_list():
+    with pytest.raises(ValueError, match="no steps"):
+        walk().log_likelihood(iter([]))

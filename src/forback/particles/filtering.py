@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from forback.engine.arithmetic import Floats, Integers
 from forback.errors import ImpossibleSequenceError
 from forback.parameters import read_only
 from forback.particles.functions import Functions, Particles
-from forback.values import is_missing
+from forback.values import as_array, as_table, is_missing
+
+NO_STEPS = "x has no steps, but a sequence needs at least one"
 
 
 class LostParticlesError(ImpossibleSequenceError):
@@ -58,6 +61,7 @@ def clouds(
     cloud, themselves, even = None, read_only(np.arange(n)), np.full(n, -math.log(n))
     for t, seen in enumerate(x):
         gaps, absent = _missing(seen)
+        seen = _with_nans(seen) if gaps else seen
         logs, ancestors, resampled = even, themselves, False
         if cloud is None:
             particles = functions.first(n, rng)
@@ -79,6 +83,8 @@ def clouds(
         weights, logs, ess, log_total = _normalised(logs)
         log_scale = 0.0 if absent else log_total
         yield (cloud := Cloud(t, particles, weights, logs, ancestors, resampled, ess, log_scale))
+    if cloud is None:
+        raise ValueError(NO_STEPS)
 
 
 def systematic(weights: Floats, n: int, rng: np.random.Generator) -> Integers:
@@ -99,6 +105,13 @@ def _normalised(logs: Floats) -> tuple[Floats, Floats, float, float]:
     return read_only(weights), read_only(relative), ess, float(peak) + math.log(total)
 
 
+def _with_nans(seen: Any) -> Any:
+    """A list of numbers gets NaN in its gaps, as it would in an array."""
+    if type(seen) in (list, tuple) and all(isinstance(v, Real) or v is None for v in seen):
+        return type(seen)(math.nan if v is None else v for v in seen)
+    return seen
+
+
 def _missing(seen: Any) -> tuple[bool, bool]:
     """Whether some of an observation is missing, and whether all of it is. An empty one is not."""
     if isinstance(seen, np.void | np.ndarray) and seen.dtype.names:
@@ -109,4 +122,6 @@ def _missing(seen: Any) -> tuple[bool, bool]:
     if isinstance(seen, np.ndarray | list | tuple):
         parts = [_missing(part) for part in (seen.flat if isinstance(seen, np.ndarray) else seen)]
         return any(some for some, _ in parts), bool(parts) and all(whole for _, whole in parts)
+    if hasattr(seen, "__len__") and as_table(seen) is not None:
+        return _missing(as_array(seen))
     return is_missing(seen), is_missing(seen)

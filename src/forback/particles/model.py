@@ -12,7 +12,7 @@ import numpy as np
 from forback.engine.memory import require_memory
 from forback.parameters import Immutable, Seed, generator, require_count
 from forback.particles.backward import choose
-from forback.particles.filtering import Cloud, LostParticlesError, clouds
+from forback.particles.filtering import NO_STEPS, Cloud, LostParticlesError, clouds
 from forback.particles.functions import (
     Functions,
     Initial,
@@ -176,5 +176,5 @@ def _read(x: Any) -> Any:
         raise ValueError(f"x is a {type(x).__name__}; pass an array, a list or a data frame")
     rows = list(x) if isinstance(x, Iterator) else x if isinstance(x, Sequence) else as_array(x)
     if getattr(rows, "ndim", 1) == 0 or not len(rows):
-        raise ValueError("x has no steps, but a sequence needs at least one")
+        raise ValueError(NO_STEPS)
     return rows
