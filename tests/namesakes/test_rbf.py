@@ -95,6 +95,25 @@ def test_units_and_missing_rows_change_nothing(fit):
 
 
 @either
+def test_detail_far_finer_than_the_spread_of_x_is_fitted(fit):
+    x = np.linspace(0, 100, 400)
+    assert np.std(fit(x, np.sin(x), 40).predict(x) - np.sin(x)) < 0.1
+
+
+@either
+def test_one_distant_sample_does_not_hide_the_rest(fit):
+    x = np.r_[np.linspace(-4, 4, 100), 1e6]
+    assert_allclose(fit(x, np.sinc(x), 10).predict(x), np.sinc(x), atol=0.05)
+
+
+def test_a_frames_columns_are_matched_by_name():
+    x, y = samples(0)
+    frame = pd.DataFrame(x, columns=["a", "b"])
+    network = continuous_forward(frame, y, 2)
+    assert_array_equal(network.predict(frame[["b", "a"]]), network.predict(x))
+
+
+@either
 def test_growth_stops_when_nothing_is_left_to_gain(fit):
     assert_array_equal(fit([1, 2, 3], [0, 0, 0], 5).predict([4]), [0])
     assert_array_equal(fit([1], [2], 5, intercept=True).predict([4]), [2])

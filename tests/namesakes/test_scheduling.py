@@ -150,3 +150,8 @@ def test_the_example_prints_its_answer(capsys):
     shown = capsys.readouterr().out
     assert "RadialNetwork: 2 nodes" in shown
     assert "Schedule: 5 jobs in 2 busy periods" in shown
+
+
+def test_a_cost_that_overflows_is_explained():
+    with pytest.raises(ValueError, match=r"for job 0, psi\(1\) overflows; measure time"):
+        optimal_schedule([0, 1e-3], psi=lambda x: math.exp(1000 * x))

@@ -86,7 +86,12 @@ class Differenced:
         self._functions, self._argument = functions, argument
 
     def cost_at(self, job: int, point: float) -> float:
-        value = self._functions[job](float(point))
+        try:
+            value = self._functions[job](float(point))
+        except OverflowError:
+            raise ValueError(
+                f"{self._name(job, point)} overflows; measure time in a unit near a service time"
+            ) from None
         if not (isinstance(value, float | Real) and math.isfinite(value)):
             raise ValueError(f"{self._name(job, point)} is {value!r}, but must be a finite number")
         return float(value)

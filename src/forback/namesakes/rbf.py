@@ -1,6 +1,6 @@
 """Grow a radial basis function network, one Gaussian node at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -9,15 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from forback.display import Block, Displayed, Table, counted
-from forback.engine.arithmetic import Floats
+from forback.engine.arithmetic import Floats, Integers
 from forback.engine.memory import require_memory
 from forback.parameters import Immutable, floats, require, require_count, require_shape
-from forback.values import ObservationError, as_array, as_numbers
+from forback.values import ObservationError, as_array, as_numbers, as_table
 
 _AT_ONCE = 1 << 16  # responses in a block that stays in the cache
 _LEAST_NOVELTY = 1e-8  # of a column's squared length; with less, the weights would cancel wildly
 _LEAST_RESPONSE = 0.25  # at some sample; a node that hid between them would need a huge weight
 _MOST_STARTS, _MOST_STEPS, _MOST_HALVINGS = 10, 100, 20
+_NARROWEST = 1e-50  # of an input's span, so that squared distances stay in range
+
+Start = tuple[int, Floats]
+"""The sample on which a new node is centred, and its widths."""
 
 
 class RadialNetwork(Immutable, Displayed):
@@ -31,17 +35,27 @@ class RadialNetwork(Immutable, Displayed):
     intercept: float
     errors: Floats
     """(M + 1,): the sum of squared errors on the samples with 0, 1, ..., M nodes."""
+    inputs: tuple[Hashable, ...] | None
+    """The columns' names, if it was fitted to a data frame."""
 
     def __init__(
-        self, centres: Floats, widths: Floats, weights: Floats, intercept: float, errors: Floats
+        self,
+        centres: Floats,
+        widths: Floats,
+        weights: Floats,
+        intercept: float,
+        errors: Floats,
+        inputs: tuple[Hashable, ...] | None = None,
     ) -> None:
         self._set(centres=centres, widths=widths, weights=weights)
-        self._set(intercept=intercept, errors=errors)
+        self._set(intercept=intercept, errors=errors, inputs=inputs)
 
     def predict(self, x: Any) -> Floats:
         """(N,): f at each row of `x`, or NaN where an input is missing. It costs N * M * D."""
         rows, inputs = _read(x, "x"), self.centres.shape[1]
         require_shape(rows.shape[1] == inputs, rows, "x", f"(N, {inputs}), a column an input")
+        if self.inputs and (names := _column_names(x)) and set(names) == set(self.inputs):
+            rows = rows[:, [names.index(name) for name in self.inputs]]
         found = np.where(np.isnan(rows).any(axis=1), np.nan, self.intercept)
         for centre, widths, weight in zip(self.centres, self.widths, self.weights, strict=True):
             found += weight * _response(rows, centre, widths)
@@ -75,14 +89,15 @@ def hybrid_forward(
     Args:
         x, y: (N,) or (N, D) inputs and (N,) targets. Rows with a missing value are left out.
         nodes: The most nodes to add.
-        widths: A new node's width, or one for each input, before tuning. The default is each
-            input's standard deviation times sqrt(D) / 2.
+        widths: A new node's width, or one for each input, before tuning. By default each
+            node takes the best of a few, from each input's spread down to a 25th of it.
         intercept: Whether to fit a constant too.
         tune: Whether to go on and maximise each node's gain over its centre and widths.
         tol: Stop at a node that gains no more than this share of the first error.
     """
     growth = _Growth(x, y, nodes, widths, intercept)
-    return growth.grow(_Pool(growth).gains, tune, tol)
+    pools = [_Pool(growth, scale) for scale in growth.scales]
+    return growth.grow(lambda: growth.best_candidates(pools), tune, tol)
 
 
 def continuous_forward(
@@ -96,7 +111,7 @@ def continuous_forward(
 ) -> RadialNetwork:
     """As `hybrid_forward`, but each node starts at the largest residual, so time is linear in N."""
     growth = _Growth(x, y, nodes, widths, intercept)
-    return growth.grow(lambda: np.abs(growth.residual), True, tol)
+    return growth.grow(growth.largest_residuals, True, tol)
 
 
 def gain(node: Floats, x: Floats, basis: Floats, residual: Floats) -> tuple[float, Floats]:
@@ -117,13 +132,14 @@ def gain(node: Floats, x: Floats, basis: Floats, residual: Floats) -> tuple[floa
 
 
 class _Growth:
-    """A least-squares fit that takes one column at a time, in units where nodes start 1 wide."""
+    """A least-squares fit that takes one column at a time, in units of the widest start."""
 
     def __init__(self, x: Any, y: Any, nodes: int, widths: Any, intercept: bool) -> None:
-        x, y = _samples(x, y)
+        self.inputs, (x, y) = _column_names(x), _samples(x, y)
         self.most = min(require_count(nodes, "nodes"), len(y) - bool(intercept))
         require_memory(16 * (self.most + 1) * len(y), "the nodes' responses", "ask for fewer nodes")
-        self.origin, self.unit = x.mean(axis=0), _starting_widths(widths, x)
+        ladder = _starting_widths(widths, x)
+        self.origin, self.unit, self.scales = np.median(x, axis=0), ladder[0], ladder / ladder[0]
         self.level = y.mean() if intercept else 0.0
         self.height = np.abs(y - self.level).max() or 1.0
         self.x, self.targets = (x - self.origin) / self.unit, (y - self.level) / self.height
@@ -133,15 +149,16 @@ class _Growth:
         if intercept:
             self._add(np.ones(len(y)))
 
-    def grow(self, promise: Callable[[], Floats], tune: bool, tol: float) -> RadialNetwork:
-        """Add nodes, each from the sample with most `promise` that leads to a gain."""
+    def grow(self, starts: Callable[[], Iterator[Start]], tune: bool, tol: float) -> RadialNetwork:
+        """Add nodes, each from the first of the `starts` that leads to a gain."""
         if not (isinstance(tol, Real) and 0 <= tol < 1):
             raise ValueError(f"tol must be a share of the first error, from 0 to 1; got {tol!r}")
         nodes: list[Floats] = []
         errors = [self.residual @ self.residual]
         least = max(tol, np.finfo(float).eps ** 2 * len(self.x)) * errors[0]  # or else rounding
         while len(nodes) < self.most and errors[-1] > least:
-            useful = (node for drop, node in self._trials(promise(), tune) if drop > least)
+            trials = (self._trial(sample, scale, tune) for sample, scale in starts())
+            useful = (node for drop, node in trials if drop > least)
             if (node := next(useful, None)) is None:
                 break
             nodes.append(node)
@@ -157,13 +174,26 @@ class _Growth:
             weights[self.intercept :],
             float(self.level + weights[: self.intercept].sum()),
             np.array(errors) * self.height**2,
+            self.inputs,
         )
 
-    def _trials(self, promise: Floats, tune: bool) -> Iterator[tuple[float, Floats]]:
-        objective = partial(gain, x=self.x, basis=self.basis, residual=self.residual)
-        for sample in np.argsort(-promise, kind="stable")[:_MOST_STARTS]:
-            start = np.r_[self.x[sample], np.zeros_like(self.unit)]
-            yield _climb(objective, start) if tune else (objective(start)[0], start)
+    def best_candidates(self, pools: list["_Pool"]) -> Iterator[Start]:
+        for best in _largest(np.concatenate([pool.gains() for pool in pools])):
+            yield best % len(self.x), self.scales[best // len(self.x)]
+
+    def largest_residuals(self) -> Iterator[Start]:
+        for sample in _largest(np.abs(self.residual)):
+            gains = [self._trial(sample, scale, tune=False)[0] for scale in self.scales]
+            yield sample, self.scales[np.argmax(gains)]
+
+    def _trial(self, sample: int, scale: Floats, tune: bool) -> tuple[float, Floats]:
+        """A node and its gain. It is tuned in units where it starts at 0, and 1 wide."""
+        x = (self.x - self.x[sample]) / scale
+        objective = partial(gain, x=x, basis=self.basis, residual=self.residual)
+        start = np.zeros(2 * len(scale))
+        drop, node = _climb(objective, start) if tune else (objective(start)[0], start)
+        shift, log_widths = node.reshape(2, -1)
+        return drop, np.r_[self.x[sample] + shift * scale, log_widths + np.log(scale)]
 
     def _add(self, column: Floats) -> None:
         count, novel = len(self.basis), _orthogonal(_orthogonal(column, self.basis), self.basis)
@@ -175,13 +205,14 @@ class _Growth:
 class _Pool:
     """A candidate node on each sample. Their N x N responses are made afresh, never stored."""
 
-    def __init__(self, growth: _Growth) -> None:
-        self._growth, self._seen, self._spanned = growth, 0, np.zeros(len(growth.x))
+    def __init__(self, growth: _Growth, scale: Floats) -> None:
+        self._growth, self._x = growth, growth.x / scale
+        self._seen, self._spanned = 0, np.zeros(len(growth.x))
 
     def gains(self) -> Floats:
         from scipy.spatial.distance import cdist  # scheduling has no use for this import
 
-        x, basis, residual = self._growth.x, self._growth.basis, self._growth.residual
+        x, basis, residual = self._x, self._growth.basis, self._growth.residual
         gains, size = np.zeros(len(x)), max(_AT_ONCE // len(x), 1)
         for first in range(0, len(x), size):
             block = slice(first, first + size)
@@ -220,6 +251,10 @@ def _climb(objective: Callable[[Floats], tuple[float, Floats]], at: Floats) -> t
             inverse *= 2
         at, value, gradient = at + step, higher, onward
     return value, at
+
+
+def _largest(values: Floats) -> Integers:
+    return np.argsort(-values, kind="stable")[:_MOST_STARTS]
 
 
 def _response(x: Floats, centre: Floats, widths: Floats) -> Floats:
@@ -264,12 +299,23 @@ def _samples(x: Any, y: Any) -> tuple[Floats, Floats]:
 
 
 def _starting_widths(widths: Any, x: Floats) -> Floats:
+    """(starts, D), from the widest. Tuning is local, so it needs a start near the right scale."""
     inputs, spans = x.shape[1], np.ptp(x, axis=0)
     if widths is None:
         spreads = spans * ((x - x[0]) / np.where(spans > 0, spans, 1)).std(axis=0)
-        return np.where(spreads > 0, spreads * np.sqrt(inputs) / 2, 1.0)
+        spreads = np.where(spreads > 0, spreads, 1.0)
+        middles = np.ptp(np.quantile(x, [0.25, 0.75], axis=0), axis=0)  # outliers do not move it
+        cores = np.where(middles > _NARROWEST * spans, np.minimum(middles, spreads), spreads)
+        ladder = [spreads] * bool((cores < spreads).any()) + [cores, cores / 5, cores / 25]
+        return np.array(ladder) * np.sqrt(inputs) / 2
     given = floats(widths, "widths")
     require_shape(given.shape in ((), (inputs,)), given, "widths", f"() or ({inputs},)")
     given = np.broadcast_to(given, inputs)
-    require(given > 1e-50 * spans, given, "widths", "a width must be positive, on the scale of x")
-    return given
+    rule = "a width must be positive, on the scale of x"
+    require(given > _NARROWEST * spans, given, "widths", rule)
+    return given[None]
+
+
+def _column_names(x: Any) -> tuple[Hashable, ...] | None:
+    columns = getattr(as_table(x), "columns", None)
+    return None if columns is None else tuple(columns)
