@@ -1,4 +1,5 @@
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import forback as fb
 from forback.coding import ConvolutionalCode, ImpossibleFrameError, awgn_llrs, depuncture, puncture
+from forback.engine.solving import Solver
 from tests.coding import references
 
 PLAIN = ConvolutionalCode([0b1011, 0b1111])
@@ -108,6 +110,21 @@ def test_a_long_frame_that_never_forgets_its_state(code, max_log):
     prior[:, ::3000] = 0
     expected = references.log_map(llrs, *described(code), max_log, prior)
     assert_allclose(code.bcjr(llrs, prior, max_log=max_log), expected, rtol=1e-11, atol=1e-10)
+
+
+def test_a_strong_llr_survives_the_seam_after_it():
+    """Output 1 repeats output 0 a step later, so each is all that the other knows."""
+    code, llrs = ConvolutionalCode([0b01, 0b10]), np.random.default_rng(0).normal(size=(60_001, 2))
+    solver = mock.patch.object(Solver, "run", autospec=True, side_effect=Solver.run)
+    with solver as run:
+        code.bcjr(llrs.ravel())
+    seams = run.call_args.args[0].plan.pieces.firsts[1:]
+    assert len(seams) > 8
+    for seam in seams:
+        strong = llrs.copy()
+        strong[seam - 1, 0] = 1000
+        extrinsic = code.bcjr(strong.ravel(), coded=True).coded.extrinsic
+        assert_allclose(extrinsic[3::2], strong[:-1, 0], rtol=1e-11, atol=1e-10)
 
 
 @pytest.mark.parametrize("strength", [1e4, 1e30, np.finfo(float).max, np.inf])

@@ -35,6 +35,9 @@ REFUSALS = {
     "in frames of equal length": lambda: CODE.bcjr([[1] * 6, [1] * 8]),
     "they are complex128": lambda: CODE.bcjr([1j] * 6),
     "looks like bits": lambda: CODE.bcjr(np.ones(6, np.uint8)),
+    "only the integers 0 and 1": lambda: CODE.bcjr(CODE.encode([1, 0, 1])),
+    "pass them as floats": lambda: TURBO.decode(TURBO.encode([1] * 40)),
+    "their sum passes 1e308": lambda: CODE.bcjr([1.7e308, -1.7e308] * 3),
     "frames of 7 values": lambda: CODE.bcjr(np.ones(7)),
     "2 * (N + 2)": lambda: CODE.bcjr(np.ones(4)),
     "llrs.ravel()": lambda: CODE.bcjr(np.ones((6, 2))),
@@ -42,6 +45,7 @@ REFUSALS = {
     "max_log must be True or False": lambda: CODE.bcjr(np.ones(8), max_log="no"),
     "code must be a ConvolutionalCode": lambda: TurboCode([7, 5], [0]),
     "the data as its first output": lambda: TurboCode(CODE, [0]),
+    "and then only parities": lambda: TurboCode(ConvolutionalCode([7, 5, 7], 7), [0]),
     "interleaver is 40": lambda: TurboCode(TURBO.code, 40),
     "interleaver[2] is 3": lambda: TurboCode(TURBO.code, [1, 2, 3]),
     "interleaver[1] is 1": lambda: TurboCode(TURBO.code, [0, 1, 1]),
@@ -81,6 +85,19 @@ def test_contradictory_infinities_are_located(size, max_log):
         CODE.bcjr(llrs, max_log=max_log)
     error = pickle.loads(pickle.dumps(caught.value))
     assert (error.sequence, error.step) == (1, size // 2)
+
+
+@pytest.mark.parametrize("max_log", [False, True])
+@pytest.mark.parametrize("size", [1, 5000])
+@pytest.mark.parametrize("step", [0, -2, -1])
+def test_a_contradiction_at_either_end_of_a_frame_is_located(step, size, max_log):
+    """Two certain 1s are a branch of the trellis, which only the end rules out in the tail."""
+    llrs = np.full((9, size + 2, 2), np.inf)
+    llrs[4:, step] = [np.inf, -np.inf] if step == 0 else -np.inf
+    llrs[4:, step % (size + 2) + 1 :] = 0
+    with pytest.raises(fb.ImpossibleSequenceError) as caught:
+        CODE.bcjr(llrs.reshape(9, -1), max_log=max_log)
+    assert (caught.value.sequence, caught.value.step) == (4, 0 if step == 0 else size + 1)
 
 
 def test_a_turbo_contradiction_names_its_frame():

@@ -1,33 +1,34 @@
-"""BCJR: the engine's two sweeps over a register's chain, and the LLRs that follow from them."""
+"""BCJR: the engine's two sweeps over a trellis, and the LLRs that follow from them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from forback.coding.branches import (
-    Branches,
-    Indices,
-    Labels,
-    Variants,
-    known,
-    weigh_bit,
-    weigh_labels,
-)
+from forback.coding.branches import TrellisBlock, Variants, known, product
 from forback.coding.results import ImpossibleFrameError
-from forback.coding.trellis import register_chain, tapped
-from forback.engine.arithmetic import Floats, Numbers, Wide, one, zero
-from forback.engine.blocks import Block
-from forback.engine.compiling import kernel
-from forback.engine.evidence import weigh_ends
+from forback.coding.trellis import Indices, Trellis, indices, tapped
+from forback.engine.arithmetic import FAINT, Floats, Numbers, Scaled, Wide, zero
+from forback.engine.blocks import OutOfRangeError
+from forback.engine.compiling import inlined, kernel
 from forback.engine.inference import first_impossible_step
 from forback.engine.memory import require_memory
-from forback.engine.pieces import Groups
-from forback.engine.problem import MAX_PRODUCT, SUM_PRODUCT, Pilot, Problem
+from forback.engine.pieces import Groups, Task, pieces_in
+from forback.engine.problem import MAX_PRODUCT, SUM_PRODUCT, Chain, Pilot, Problem, Weights
 from forback.engine.solving import Solver
-from forback.engine.tracing import load_down, put, run_length, run_offsets, spread, traced, where
+from forback.engine.tracing import (
+    any_lane,
+    is_nan,
+    load_down,
+    put,
+    run_length,
+    run_offsets,
+    spread,
+    traced,
+    where,
+)
 
 _STEPS_TO_REPAY_CUTS = 300  # for each bit of register, which takes about 60 steps to forget
 
@@ -35,10 +36,12 @@ _STEPS_TO_REPAY_CUTS = 300  # for each bit of register, which takes about 60 ste
 class Question(NamedTuple):
     """Asks for one bit's LLR at every step."""
 
+    own: Indices
+    """The columns of LLRs that its extrinsic LLR leaves out."""
+    factors: Indices
+    """(labels, other columns), as for a `Trellis`."""
     branches: Indices
-    """(branches / 2, 2): those on which the bit is 0, beside those on which it is 1."""
-    own: NDArray[np.bool_]
-    """(columns,): the given LLRs that its extrinsic LLR leaves out."""
+    """(states, 2, 3): for each value of the bit, a branch's source, label and target."""
 
 
 class Decoder:
@@ -48,13 +51,14 @@ class Decoder:
     """
 
     def __init__(self, columns: Sequence[int], data: int, memory: int, terminated: bool) -> None:
-        self._chain = register_chain(memory, terminated)
-        self._branches = Branches(tapped(columns, memory))
-        self._write_llrs = Variants(_write_llrs)
+        memory, terminated = max(memory, 1), terminated and memory > 0  # a butterfly has 2 states
+        trellis, empty = Trellis(columns, memory), (np.arange(1 << memory) == 0).astype(float)
+        self._chain = Chain(empty, trellis)
+        self._end = Weights(empty) if terminated else self._chain.flat
         self._too_short_to_cut = _STEPS_TO_REPAY_CUTS * memory
         owns = np.vstack([np.equal(columns, data), np.eye(len(columns), dtype=bool)])
         self._questions = [
-            Question(bit.argsort(kind="stable").reshape(2, -1).T.astype(np.uintp, "C"), own)
+            _question(trellis, bit, own)
             for bit, own in zip(tapped([data, *columns], memory).T, owns, strict=True)
         ]
 
@@ -65,25 +69,41 @@ class Decoder:
         self._require_memory(frames * steps, asked)
         out = np.empty((2, asked, frames * steps, 1))
         if frames:
-            firsts, lengths = steps * np.arange(frames), np.full(frames, steps)
+            firsts = np.arange(0, frames * steps, steps)
+            lengths = np.array([steps]).repeat(frames)
             rows, arithmetic = llrs.reshape(-1, columns), MAX_PRODUCT if max_log else SUM_PRODUCT
-            problem = Problem(self._chain, rows, self._branches, firsts, lengths, arithmetic)
+            problem = Problem(
+                self._chain, rows, None, firsts, lengths, arithmetic, block_type=TrellisBlock
+            )
             if steps < self._too_short_to_cut:
                 problem.pilot = Pilot(warm_up=None, uses_left=1)  # which spares the trial
-            solver = Solver(problem, both_ways=True)
+            solver = self._solver(problem)
             solver.run(lambda block: self._answer(solver, block, out))
-            _require_possible(problem, solver.log_likelihoods())
+            if not all(solver.results):
+                raise _first_impossible(problem, out[0, 0])
         return out.reshape(2, asked, frames, steps)
 
-    def _answer(self, solver: Solver, block: Block, out: Floats) -> None:
+    def _solver(self, problem: Problem) -> Solver:
+        """The end comes after the last step's branches, so the backward sweep begins from it."""
+        solver, end = Solver(problem, both_ways=True), self._end.row(problem.exact)
+        if solver.plan.heads is None:
+            solver.backward.entries = end
+        else:
+            solver.backward.entries[~solver.plan.pieces.continued] = end
+        return solver
+
+    def _answer(self, solver: Solver, block: Any, out: Floats) -> bool:
+        """Return whether some codeword agrees with the LLRs."""
+        if block.number is Scaled and solver.plan.heads is not None:
+            _require_no_faint_entry(solver, block)
         forward, backward = block.messages(solver.forward), block.messages(solver.backward)
-        # The sweeps had the end as evidence. It falls in the tail, where only code bits lie.
-        if (end := self._chain.end) is not None and out.shape[1] > 1:
-            weigh_ends(block.groups, end.row(block.number), backward[:, : block.states])
-        inputs = block.groups, block.observed, self._branches.labels, forward, backward
-        work = self._branches.work(block.number, block.scratch)
+        inputs = block.groups, block.llrs, block.by_bit, forward, backward
+        work = block.scratch.array((len(self._questions[0].factors),), block.by_bit.dtype)
+        possible = True
         for i in range(out.shape[1]):
-            self._write_llrs(block.dtype, *inputs, self._questions[i], out[0, i], out[1, i], work)
+            question = self._questions[i]
+            possible &= _write_llrs(block.dtype, *inputs, *question, out[0, i], out[1, i], work)
+        return possible
 
     def _require_memory(self, rows: int, asked: int) -> None:
         """Besides the results, a large trellis is cut often, and keeps messages at each cut."""
@@ -92,55 +112,78 @@ class Decoder:
         require_memory(size, "decoding these frames", "decode fewer at a time")
 
 
-def _require_possible(problem: Problem, log_likelihoods: Floats) -> None:
-    if log_likelihoods.min() == -np.inf:
-        frame = int(log_likelihoods.argmin())
-        step = first_impossible_step(replace(problem, arithmetic=SUM_PRODUCT), frame)
-        raise ImpossibleFrameError(frame, problem.lengths.item(frame) - 1 if step is None else step)
+def _question(trellis: Trellis, bit: Any, own: Any) -> Question:
+    branches = bit.argsort(kind="stable").reshape(2, -1).T
+    ways = np.dstack([branches // 2, trellis.labels[branches], branches % trellis.states])
+    return Question(indices(np.flatnonzero(own)), indices(trellis.factors[:, ~own]), indices(ways))
 
 
+def _require_no_faint_entry(solver: Solver, block: TrellisBlock) -> None:
+    """A sweep vouches for the messages that it makes, but an LLR needs the one it was given too."""
+    pieces = pieces_in([Task(block.groups, block.steps, block.width)])
+    exponents = solver.forward.entries["exponent"][pieces]
+    if ((exponents < math.log2(FAINT)) & (exponents > -math.inf)).any():
+        raise OutOfRangeError
+
+
+def _first_impossible(problem: Problem, posterior: Floats) -> ImpossibleFrameError:
+    frame = problem.sequence_at(int(np.isnan(posterior).argmax()))
+    # The engine finds a step's branches impossible only at the state that they lead to.
+    after = first_impossible_step(replace(problem, arithmetic=SUM_PRODUCT), frame)
+    return ImpossibleFrameError(frame, (after or problem.lengths.item(frame)) - 1)
+
+
+@Variants
 @kernel
 def _write_llrs(
     groups: Groups,
     llrs: Numbers,
-    labels: Labels,
+    by_bit: Numbers,
     forward: Numbers,
     backward: Numbers,
-    question: Question,
+    own: Indices,
+    factors: Indices,
+    branches: Indices,
     posterior: Floats,
     extrinsic: Floats,
-    work: Numbers,
-) -> None:
+    by_label: Numbers,
+) -> bool:
     """Sum forward * branch * backward over the branches for a 0, and over those for a 1.
 
     A bit's own LLRs are left out of the sums rather than subtracted, as they may be infinite.
+    Returns False if some bit can be neither, for which it writes NaN.
     """
-    by_bit, by_label = work[0], work[1]
+    blank, impossible = zero(by_label[0]), spread(False, by_label[0])
     for group in groups:
-        stride, offsets = run_length(work[0, 0], group.first), run_offsets(work[0, 0], group.first)
+        stride, offsets = run_length(blank, group.first), run_offsets(blank, group.first)
         for step in range(0, group.steps, stride):
-            t, own = group.at + step, spread(0.0, offsets)
-            for column in range(llrs.shape[1]):
-                llr = known(llrs[t // stride, column])
-                if question.own[column]:
-                    own += llr
-                    by_bit[2 * column] = by_bit[2 * column + 1] = one(by_bit[0])
-                else:
-                    weigh_bit(llr, column, by_bit)
-            weigh_labels(labels, by_bit, by_label)
+            t, if_0, if_1 = group.at + step, blank, blank
+            for label in range(len(factors)):
+                by_label[label] = product(by_bit[t // stride], factors[label])
+            for n in range(len(branches)):
+                if_0 += _through(branches[n, 0], t, forward, by_label, backward)
+                if_1 += _through(branches[n, 1], t, forward, by_label, backward)
+            llr, inside = _log_ratio(if_0, if_1), offsets + step < group.own
 
-            if_0 = if_1 = zero(by_bit[0])
-            for pair in range(len(question.branches)):
-                i, j = question.branches[pair, 0], question.branches[pair, 1]
-                around_i = load_down(forward, t, i, if_0) * load_down(backward, t, i, if_0)
-                around_j = load_down(forward, t, j, if_1) * load_down(backward, t, j, if_1)
-                if_0 += around_i * by_label[labels.of_branch[i]]
-                if_1 += around_j * by_label[labels.of_branch[j]]
-            llr = _log_ratio(if_0, if_1)
-
-            rows = where(offsets + step < group.own, group.first + offsets + step, -1)
+            rows = where(inside, group.first + offsets + step, -1)
             put(extrinsic, rows, 0, llr)
-            put(posterior, rows, 0, llr + own)
+            for i in range(len(own)):
+                llr += known(llrs[t // stride, own[i]])
+            put(posterior, rows, 0, llr)
+            impossible |= is_nan(llr) & inside
+    return not any_lane(impossible)
+
+
+@inlined
+def _through(
+    branch: Indices, t: int, forward: Numbers, by_label: Numbers, backward: Numbers
+) -> Any:
+    weight = by_label[branch[1]]
+    return (
+        load_down(forward, t, branch[0], weight)
+        * weight
+        * load_down(backward, t, branch[2], weight)
+    )
 
 
 @traced

@@ -1,42 +1,27 @@
 """The weight of each branch, from the LLRs of the bits that it carries.
 
 A bit's likelier value weighs 1 and its other value exp(-|LLR|), so an infinite LLR gives a true
-zero. Branches that carry the same bits share a *label*, which is weighed once.
+zero.
 """
 
+import functools
 import math
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
-from forback.engine.arithmetic import Integers, MaxPlus, Number, Numbers, Scaled, exp, is_faint, one
-from forback.engine.blocks import FLOATS, OutOfRangeError
+from forback.coding.trellis import Butterflies, Indices, Trellis
+from forback.engine.arithmetic import Number, Numbers, Scaled, exp, is_faint, one
+from forback.engine.blocks import FLOATS, Block, OutOfRangeError
 from forback.engine.compiling import compiled_for, inlined, kernel
-from forback.engine.evidence import Weigher
-from forback.engine.lanes import WIDTH
-from forback.engine.memory import Scratch
-from forback.engine.tracing import (
-    any_lane,
-    is_nan,
-    load,
-    run_length,
-    spread,
-    store_down,
-    store_run,
-    where,
-)
+from forback.engine.evidence import gather
+from forback.engine.lanes import WIDTH, Lanes
+from forback.engine.operators import Operator
+from forback.engine.tracing import any_lane, is_nan, run_length, spread, store_down, where
+from forback.engine.transitions import in_runs
 
-Indices = NDArray[np.uintp]
-"""Unsigned, so that kernels need not look for an index from the end."""
-
-
-class Labels(NamedTuple):
-    of_branch: Indices
-    """(branches,)"""
-    factors: Indices
-    """(labels, columns): 2 * column + the label's bit in that column of LLRs."""
+_ENDLESS = 1 << 32  # rows
 
 
 class Variants:
@@ -52,50 +37,55 @@ class Variants:
         return variant(*arguments)
 
 
-class Branches(Weigher):
-    def __init__(self, bits: Integers) -> None:
-        """`bits` is (branches, columns): what each branch says of each LLR of a step."""
-        distinct, of_branch = np.unique(bits, axis=0, return_inverse=True)
-        factors = (2 * np.arange(bits.shape[1]) + distinct).astype(np.uintp, "C")
-        self.labels = Labels(of_branch.ravel().astype(np.uintp), factors)
-        self._weigh = Variants(_weigh)
+class TrellisBlock(Block):
+    """Steps whose LLRs weigh the branches, and say nothing of the states.
 
-    def __call__(self, x: Numbers, out: Numbers) -> None:
-        self.weigh(x, MaxPlus, out.view(MaxPlus.dtype(WIDTH)), np.empty(len(x), FLOATS))
+    As ever, both messages of a step leave that step out. So the forward one is about the state
+    before it, and the backward one about the state after it.
+    """
 
-    def weigh(
-        self, x: Numbers, number: type[Number], evidence: Numbers, peaks: Numbers
-    ) -> tuple[bool, bool]:
-        scratch = Scratch.borrow()
-        work = self.work(number, scratch)
-        faint = self._weigh(evidence.dtype, x, self.labels, evidence, peaks, work)
-        scratch.give_back()
-        if faint and number is Scaled:  # a sweep may drop such a branch, but an LLR needs it
+    def _weigh(self, packets: int) -> tuple[bool, bool]:
+        self._trellis = cast(Trellis, self._transitions)
+        factors, array = self._trellis.factors, self.scratch.array
+        labels, columns = factors.shape
+        self.evidence, self.peaks = _no_evidence(self.number, self.width, self.states)
+        self.llrs = array((packets, columns), FLOATS)
+        self.by_bit = array((packets, 2 * columns), self.number.dtype(WIDTH))
+        self._by_label = array((self.steps, labels), self.dtype)
+        gather(self.problem.data, self.groups, self.llrs)
+        faint = _weigh_steps(self.dtype, self.llrs, factors, self.by_bit, self._by_label)
+        if faint and self.number is Scaled:  # a sweep may drop such a branch, but an LLR needs it
             raise OutOfRangeError
         return False, faint
 
-    def work(self, number: type[Number], scratch: Scratch) -> Numbers:
-        """A row for the weights of a step's bits, and one for those of its labels."""
-        labels, columns = self.labels.factors.shape
-        return scratch.array((2, max(labels, 2 * columns)), number.dtype(WIDTH))
+    def _operator(self, backward: bool) -> Operator:
+        return Butterflies(self._by_label, self._trellis.butterflies[backward])
 
 
+@functools.lru_cache(64)
+def _no_evidence(number: type[Number], width: int, states: int) -> tuple[Numbers, Numbers]:
+    """Weights of 1 and peaks of 0. Every step has the same row, which stays in the cache."""
+    row = in_runs(np.ones((states + WIDTH, width)), number)  # a last run reads past the states
+    peak = np.zeros(1, Lanes.dtype(width))
+    return np.broadcast_to(row[:states], (_ENDLESS, states)), np.broadcast_to(peak, _ENDLESS)
+
+
+@Variants
 @kernel
-def _weigh(llrs: Numbers, labels: Labels, evidence: Numbers, peaks: Numbers, work: Numbers) -> bool:
-    """Return whether any branch may be faint."""
-    stride, faint = run_length(llrs[0, 0], peaks[0]), spread(False, llrs[0, 0])
-    by_bit, by_label = work[0], work[1]
+def _weigh_steps(llrs: Numbers, factors: Indices, by_bit: Numbers, by_label: Numbers) -> bool:
+    """Weigh both values of each bit, and each label. Return whether any label may be faint."""
+    stride, faint = run_length(llrs[0, 0], by_label[0, 0]), spread(False, llrs[0, 0])
     for t in range(len(llrs)):
-        least = spread(0.0, faint)
+        least, weights = spread(0.0, faint), by_bit[t]
         for column in range(llrs.shape[1]):
             llr = known(llrs[t, column])
-            weigh_bit(llr, column, by_bit)
+            likely, unlikely = one(weights[0]), exp(-abs(llr), weights[0])
+            weights[2 * column] = where(llr < 0.0, unlikely, likely)
+            weights[2 * column + 1] = where(llr < 0.0, likely, unlikely)
             least = least - where(abs(llr) < math.inf, abs(llr), 0.0)
-        faint |= is_faint(least)
-        weigh_labels(labels, by_bit, by_label)
-        for branch in range(len(labels.of_branch)):
-            store_down(evidence, t * stride, branch, by_label[labels.of_branch[branch]])
-        store_run(peaks[t * stride], spread(0.0, faint))
+        faint |= is_faint(least) | (least == -math.inf)
+        for label in range(len(factors)):
+            store_down(by_label, t * stride, label, product(weights, factors[label]))
     return bool(any_lane(faint))
 
 
@@ -106,16 +96,8 @@ def known(llr: Any) -> Any:
 
 
 @inlined
-def weigh_bit(llr: Any, column: int, by_bit: Numbers) -> None:
-    likely, unlikely = one(by_bit[0]), exp(-abs(llr), by_bit[0])
-    by_bit[2 * column] = where(llr < 0.0, unlikely, likely)
-    by_bit[2 * column + 1] = where(llr < 0.0, likely, unlikely)
-
-
-@inlined
-def weigh_labels(labels: Labels, by_bit: Numbers, by_label: Numbers) -> None:
-    for label in range(len(labels.factors)):
-        weight = load(by_bit[labels.factors[label, 0]])
-        for column in range(1, labels.factors.shape[1]):
-            weight *= by_bit[labels.factors[label, column]]
-        by_label[label] = weight
+def product(weights: Numbers, chosen: Indices) -> Any:
+    total = one(weights[0])
+    for i in range(len(chosen)):
+        total *= weights[chosen[i]]
+    return total

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from forback.coding.bcjr import Decoder
-from forback.coding.frames import read_bits, read_llrs, read_prior, require_flag
+from forback.coding.frames import read_bits, read_channel_llrs, read_prior, require_flag
 from forback.coding.polynomials import mirrored, read_list, read_octal, read_polynomial, written
 from forback.coding.results import Decoded
 from forback.coding.trellis import tapped
@@ -111,7 +111,7 @@ class ConvolutionalCode(Immutable):
         It takes O(N 2**memory) time for a frame.
         """
         max_log, coded = require_flag(max_log, "max_log"), require_flag(coded, "coded")
-        given = read_llrs(llrs)
+        given = read_channel_llrs(llrs)
         batch, size = given.shape[:-1], self._size_of(given)
         steps, columns = given.reshape(-1, size + self.tail, self.outputs), self.feedforward
         if prior is not None:  # it is one more LLR of the data bit

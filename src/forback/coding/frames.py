@@ -37,8 +37,17 @@ def read_bits(value: ArrayLike, argument: str = "bits") -> Integers:
     return np.ascontiguousarray(array, np.int64)
 
 
-def read_llrs(value: ArrayLike, argument: str = "llrs") -> Floats:
-    array = read_frames(value, argument)
+def read_channel_llrs(value: ArrayLike) -> Floats:
+    array = read_frames(value, "llrs")
+    if array.dtype.kind == "i" and array.size and (array.min(), array.max()) == (0, 1):
+        raise ValueError(
+            "llrs holds only the integers 0 and 1, so it looks like bits. Pass LLRs, "
+            "log P(0) / P(1), such as 4 * (1 - 2.0 * bits); if these are LLRs, pass them as floats"
+        )
+    return _as_llrs(array, "llrs")
+
+
+def _as_llrs(array: NDArray[Any], argument: str) -> Floats:
     if array.dtype.kind in "bu":
         raise ValueError(
             f"{argument} has the type {array.dtype}, which cannot be negative, so it looks like "
@@ -49,7 +58,7 @@ def read_llrs(value: ArrayLike, argument: str = "llrs") -> Floats:
 
 def read_prior(value: ArrayLike, shape: tuple[int, ...]) -> Floats:
     """An LLR for each data bit. One frame of them may serve a whole batch."""
-    prior = read_llrs(value, "prior")
+    prior = _as_llrs(read_frames(value, "prior"), "prior")
     if prior.shape not in (shape, shape[-1:]):
         raise ValueError(
             f"prior has shape {prior.shape}, but must have shape {shape}: "

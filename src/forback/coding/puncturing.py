@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from forback.coding.frames import read_bits, read_llrs, require_length
+from forback.coding.frames import read_bits, read_channel_llrs, require_length
 from forback.engine.arithmetic import Floats, Integers
 from forback.engine.memory import require_memory
 from forback.parameters import require_count
@@ -17,7 +17,7 @@ def puncture(bits: ArrayLike, pattern: ArrayLike) -> Integers:
 
 def depuncture(llrs: ArrayLike, pattern: ArrayLike, length: int) -> Floats:
     """(..., length): the LLRs of the bits that were sent, and zeros for the rest."""
-    given, length = read_llrs(llrs), require_count(length, "length")
+    given, length = read_channel_llrs(llrs), require_count(length, "length")
     size = 8 * length * max(given.size // given.shape[-1], 1)
     require_memory(size, "the whole frames", "check length, or pass fewer frames at a time")
     sent = _sent(pattern, length)

@@ -57,5 +57,6 @@ class ImpossibleFrameError(ImpossibleSequenceError):
     def __str__(self) -> str:
         return (
             f"frame {self.sequence} is impossible: by step {self.step}, no codeword agrees with "
-            "all its infinite LLRs. Check their signs (+inf means 0), or make them finite"
+            "all its infinite LLRs. Check their signs (+inf means 0), or make them finite. "
+            "Finite ones count as infinite where their sum passes 1e308"
         )

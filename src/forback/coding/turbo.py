@@ -7,7 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from forback.coding.convolutional import ConvolutionalCode
-from forback.coding.frames import read_bits, read_llrs, read_prior, require_flag, require_length
+from forback.coding.frames import (
+    read_bits,
+    read_channel_llrs,
+    read_prior,
+    require_flag,
+    require_length,
+)
 from forback.coding.interleavers import read_permutation
 from forback.coding.lte import LTE_CODE, lte_interleaver
 from forback.coding.results import ImpossibleFrameError, TurboDecoded
@@ -36,9 +42,10 @@ class TurboCode(Immutable):
     def __init__(self, code: ConvolutionalCode, interleaver: ArrayLike) -> None:
         if not isinstance(code, ConvolutionalCode):
             raise ValueError(f"code must be a ConvolutionalCode; got {code!r}")
-        if code.outputs < 2 or code.feedforward[0] != code.feedback:
+        repeats_data = code.feedback in code.feedforward[1:]
+        if code.outputs < 2 or code.feedforward[0] != code.feedback or repeats_data:
             raise ValueError(
-                "code must send the data as its first output, and then some parity: "
+                "code must send the data as its first output, and then only parities: "
                 "use ConvolutionalCode([feedback, parity], feedback)"
             )
         order = read_permutation(interleaver)
@@ -93,7 +100,7 @@ class TurboCode(Immutable):
         )
         if not (isinstance(scale, Real) and 0 < scale <= 1):
             raise ValueError(f"scale must be above 0 and at most 1, such as 0.75; got {scale!r}")
-        given, scale = read_llrs(llrs), float(scale)
+        given, scale = read_channel_llrs(llrs), float(scale)
         require_length(given, self.length, "llrs", "with 0 for a punctured bit")
         require_memory(8 * given.nbytes, "decoding these frames", "decode fewer at a time")
         shape, frames = (*given.shape[:-1], self.size), given.reshape(-1, self.length)

@@ -9,8 +9,9 @@ import numpy as np
 
 from forback.engine.arithmetic import Floats, Integers, Number, Numbers
 from forback.engine.compiling import compiled_for
-from forback.engine.evidence import InvalidEvidenceError, Weigher, gather, weigh, weigh_ends
+from forback.engine.evidence import InvalidEvidenceError, gather, weigh, weigh_ends
 from forback.engine.lanes import WIDTH, Lanes
+from forback.engine.lookup import Lookup
 from forback.engine.memory import Scratch
 from forback.engine.operators import MOST_PADDING, Arrivals, Operator, padded_states
 from forback.engine.pieces import Pieces, Task, make_tasks
@@ -54,10 +55,7 @@ class Block:
         self.states = states = problem.chain.states
         self.dtype = dtype = number.dtype(width)
         self.work = scratch.array((3, states + MOST_PADDING), dtype)
-        self.peaks = scratch.array((steps,), Lanes.dtype(width))
-        spare_rows = WIDTH // states + 1  # the last run of states reads past its row
-        self.evidence = scratch.array((steps + spare_rows, states), dtype)
-        self.no_messages = self.evidence[:0]
+        self.no_messages = self.work[:0]
         invalid, faint = self._weigh(steps * width // WIDTH)
         if invalid:
             raise InvalidEvidenceError
@@ -67,11 +65,15 @@ class Block:
             self._faint = self._faint or end.has_faint_weight
 
     def _weigh(self, packets: int) -> tuple[bool, bool]:
+        """Make `evidence` and `peaks`. Return whether any of it is invalid, and is faint."""
+        self.peaks = self.scratch.array((self.steps,), Lanes.dtype(self.width))
+        spare_rows = WIDTH // self.states + 1  # the last run of states reads past its row
+        self.evidence = self.scratch.array((self.steps + spare_rows, self.states), self.dtype)
         data, score, shape = self.problem.data, self.problem.score, (packets, self.states)
         if score is not None:
             self.observed = self.scratch.array((packets, data.shape[1]), FLOATS)
             gather(data, self.groups, self.observed)
-        if isinstance(score, Weigher):
+        if isinstance(score, Lookup):
             return score.weigh(self.observed, self.number, self.evidence, self.peaks)
         in_place = self.width > 1 and len(self.number.parts) == 1  # it spares the caches
         logs = (
@@ -88,7 +90,7 @@ class Block:
 
     def messages(self, flow: Flow) -> Numbers:
         """Sweep, and keep the message at every step."""
-        operator = self._transitions.operator(self.number, self.width, flow.backward)
+        operator = self._operator(flow.backward)
         columns = padded_states(operator, self.states, self.width)
         messages = self.scratch.array((self.steps, columns), self.dtype)
         self._sweep(operator, flow, messages)
@@ -97,11 +99,13 @@ class Block:
     def carry(self, *flows: Flow) -> None:
         """Sweep for the exits and likelihoods alone."""
         for flow in flows:
-            operator = self._transitions.operator(self.number, self.width, flow.backward)
-            self._sweep(operator, flow, self.no_messages)
+            self._sweep(self._operator(flow.backward), flow, self.no_messages)
 
     def arrivals(self) -> Arrivals:
         return self._transitions.arrivals(self.number)
+
+    def _operator(self, backward: bool) -> Operator:
+        return self._transitions.operator(self.number, self.width, backward)
 
     def _sweep(self, operator: Operator, flow: Flow, messages: Numbers) -> None:
         inputs = operator, flow.backward, self.groups, self.evidence, self.peaks, self._faint
@@ -118,7 +122,7 @@ def run_block(problem: Problem, job: Callable[[Block], Result], task: Task) -> R
     for number in problem.arithmetic:
         scratch = Scratch.borrow()
         try:
-            return job(Block(problem, task, number, scratch))
+            return job((problem.block_type or Block)(problem, task, number, scratch))
         except OutOfRangeError:
             continue
         finally:

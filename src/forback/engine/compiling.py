@@ -71,14 +71,14 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
     """
 
     def compile(self, signature: Any) -> Any:
-        sources = (
-            _digest(Path(__file__).parent),
-            _digest(Path(inspect.getfile(self.py_func)).parent),
-        )
         # A named tuple prints without its module, and each family has a `_Formulas`.
         classes = [
             getattr(t, "instance_class", None) for t in getattr(signature, "args", signature)
         ]
+        # Methods are inlined too, and an operator may come from outside the engine.
+        ours = [kind for kind in classes if kind and kind.__module__.startswith("forback.")]
+        files = __file__, *map(inspect.getfile, [self.py_func, *ours])
+        sources = [_digest(Path(file).parent) for file in files]
         identity = f"{sources} {signature} {classes} {CPU_FEATURES} {config.BOUNDSCHECK}"
         digest = hashlib.sha256(identity.encode()).hexdigest()[:20]
         with global_compiler_lock:

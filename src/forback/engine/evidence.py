@@ -1,12 +1,11 @@
 """From rows of data to evidence in lanes: evidence[t, k] * exp(peaks[t]) = p(x_t | state k)."""
 
 import math
-from abc import ABC, abstractmethod
 from typing import Any
 
 from numpy.typing import NDArray
 
-from forback.engine.arithmetic import Number, Numbers, exp, is_faint
+from forback.engine.arithmetic import Numbers, exp, is_faint
 from forback.engine.compiling import kernel
 from forback.engine.pieces import Groups
 from forback.engine.tracing import (
@@ -28,20 +27,6 @@ from forback.engine.tracing import (
 
 class InvalidEvidenceError(ValueError):
     """Some row of log-likelihoods holds +inf, or NaN for only some of the states."""
-
-
-class Weigher(ABC):
-    """A score with a quicker way to its evidence than an exponential for every state."""
-
-    @abstractmethod
-    def __call__(self, x: Numbers, out: Numbers) -> None:
-        """Write the (n, K) log-likelihoods of the (n, D) observations `x`."""
-
-    @abstractmethod
-    def weigh(
-        self, x: Numbers, number: type[Number], evidence: Numbers, peaks: Numbers
-    ) -> tuple[bool, bool]:
-        """What `weigh` would do with those log-likelihoods."""
 
 
 @kernel

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from forback.engine.arithmetic import Floats, Integers, Number, Numbers
 from forback.engine.compiling import inlined, kernel
-from forback.engine.evidence import Weigher, weigh
+from forback.engine.evidence import weigh
 from forback.engine.lanes import Lanes
 from forback.engine.tracing import (
     any_lane,
@@ -24,7 +24,7 @@ from forback.engine.tracing import (
 )
 
 
-class Lookup(Weigher):
+class Lookup:
     def __init__(self, logs_by_code: Floats) -> None:
         codes, states = logs_by_code.shape
         self.logs = np.zeros((codes + 2, states))

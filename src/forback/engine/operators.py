@@ -29,8 +29,10 @@ MOST_PADDING = 4 * REGISTER
 
 @compiled_methods
 class Operator(Protocol):
-    def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
+    def push(self, rows: Lanes, t: int, vector: Numbers, out: Numbers) -> None:
         """out[j] = sum over i of vector[i] * weight[i, j], for the move that leaves `rows`.
+
+        `t` is the place of those rows in their block.
 
         For a run before the first state and after the last, `vector` must hold zeros. Past the
         last state, `out` may be given them.
@@ -45,7 +47,7 @@ class Small(NamedTuple):
 
     rows: Numbers
 
-    def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
+    def push(self, rows: Lanes, t: int, vector: Numbers, out: Numbers) -> None:
         whole = load_run(vector[0], _outer(self.rows[0, 0], vector[0]))
         store_run(out[0], _product(self.rows, 0, 0, whole, vector[0]))
 
@@ -55,7 +57,7 @@ class Dense(NamedTuple):
 
     panels: Numbers
 
-    def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
+    def push(self, rows: Lanes, t: int, vector: Numbers, out: Numbers) -> None:
         run = _full_width(vector[0])
         stride = run_length(run, vector[0])
         for panel in range(len(self.panels)):
@@ -72,15 +74,12 @@ class Sparse(NamedTuple):
     bounds: NDArray[np.uintp]
     sources: Integers
 
-    def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
+    def push(self, rows: Lanes, t: int, vector: Numbers, out: Numbers) -> None:
         for j in range(len(self.bounds) - 1):
-            first, second, stop = self.bounds[j], self.bounds[j] + np.uintp(1), self.bounds[j + 1]
+            first = self.bounds[j]
             total = _stretch(vector, self.sources[first], self.weights[first])
-            if stop == second + np.uintp(1):  # as is common, and entering a loop would cost more
-                total += _stretch(vector, self.sources[second], self.weights[second])
-            else:
-                for entry in range(second, stop):
-                    total += _stretch(vector, self.sources[entry], self.weights[entry])
+            for entry in range(first + np.uintp(1), self.bounds[j + 1]):
+                total += _stretch(vector, self.sources[entry], self.weights[entry])
             store_run(out[j * run_length(total, out[0])], total)
 
 
@@ -93,7 +92,7 @@ class PerStep(NamedTuple):
     target_stride: int
     lag: int
 
-    def push(self, rows: Lanes, vector: Numbers, out: Numbers) -> None:
+    def push(self, rows: Lanes, t: int, vector: Numbers, out: Numbers) -> None:
         steps = clip(rows - self.lag, len(self.matrices))
         for j in range(self.states):
             total = zero(vector[0])

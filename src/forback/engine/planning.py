@@ -66,6 +66,7 @@ def make_plan(problem: Problem) -> Plan:
     cached, roomy = (_rows_of(n, problem.breadth) for n in (CACHED_VALUES, problem.room))
     lone_cost, lane_cost = chain.transitions.lone_cost, chain.transitions.lane_cost
     transfers = chain.states**2 * total / longest <= _MOST_TRANSFER_WORK
+    transfers &= problem.block_type is None  # going backward, they divide a row's evidence out
     first_try = max(min(cached, longest // _FEWEST_PIECES) // 32, 6)
     patience = _PILOT_SHARE * longest * lone_cost / (WIDTH * lane_cost)
     if not (pilot := problem.pilot or Pilot()).uses_left:

@@ -118,6 +118,8 @@ class Problem:
     """The most state-steps in a group of pieces. It bounds the scratch memory of a thread."""
     threads: int | None = None
     pilot: Pilot | None = None
+    block_type: Any = None
+    """A subclass of `Block`, for data that weighs the moves and not the states."""
 
     @property
     def exact(self) -> Any:

@@ -151,13 +151,10 @@ class Transitions:
         # Cost of a listed weight, in units of one in a panel.
         listed_cost = (1.2 if number is Wide else 3) * (REGISTER if width * run == 1 else 1)
         if listed_cost * self._count < states * -(-states // columns) * columns:
-            return self._sparse(number, backward, run)
+            bounds, sources, entries = self.pattern.runs(backward, run)
+            weights = in_runs(np.append(self.weights, 0)[entries], number)
+            return Sparse(weights, bounds.astype(np.uintp), sources)
         return Dense(self._panels(number, backward, WIDTH // width, columns))
-
-    def _sparse(self, number: type[Number], backward: bool, run: int) -> Operator:
-        bounds, sources, entries = self.pattern.runs(backward, run)
-        weights = in_runs(np.append(self.weights, 0)[entries], number)
-        return Sparse(weights, bounds.astype(np.uintp), sources)
 
     def _panels(self, number: type[Number], backward: bool, rows: int, columns: int) -> Numbers:
         states = self.states
