@@ -25,24 +25,40 @@ from forback.engine.arithmetic import (
 from forback.engine.compiling import inlined, kernel
 
 LINK = np.dtype(
-    [(name, np.int64) for name in ("node", "first", "states", "parent", "above", "rows", "table")]
+    [(name, np.int64) for name in ("given", "first", "states", "parent", "above", "rows", "table")]
 )
 """A node and the edge above it: where its states begin and their count, the same for its parent,
-and where the (rows, states) table between them begins."""
+and where the (rows, states) table between them begins. In the caller's arrays, its states begin
+at `given`."""
 
 Links = NDArray[Any]
-"""A `LINK` for each node, with parents before their children."""
+"""A `LINK` for each node by rank, so parents come before their children."""
 
 
 @kernel
-def weigh(firsts: Integers, logs: Floats, inside: Numbers, log_scales: Floats) -> None:
+def to_ranks(links: Links, given: Floats, ranked: Floats) -> None:
+    """In a loop that does nothing else, many cache misses are served at once."""
+    for link in links:
+        for k in range(link.states):
+            ranked[link.first + k] = given[link.given + k]
+
+
+@kernel
+def from_ranks(links: Links, ranked: Floats, given: Floats) -> None:
+    for link in links:
+        for k in range(link.states):
+            given[link.given + k] = ranked[link.first + k]
+
+
+@kernel
+def weigh(links: Links, logs: Floats, inside: Numbers, log_scales: Floats) -> None:
     """Turn each node's log-likelihoods into weights of at most 1, and the factor taken out."""
-    for node in range(len(log_scales)):
+    for node, link in enumerate(links):
         peak = -math.inf
-        for k in range(firsts[node], firsts[node + 1]):
+        for k in range(link.first, link.first + link.states):
             peak = max(peak, logs[k])
         log_scales[node] = peak = peak if peak > -math.inf else 0.0
-        for k in range(firsts[node], firsts[node + 1]):
+        for k in range(link.first, link.first + link.states):
             inside[k] = exp(logs[k] - peak, inside[k])
 
 
@@ -55,12 +71,12 @@ def ascend(
     A node's part of `inside` ends up proportional to p(observations in its subtree | its state).
     What normalising takes out goes to `log_scales`, whose sum over a tree is its log-likelihood.
     """
-    for link in links[::-1]:
-        total = zero(message[0])
+    for node in range(len(links) - 1, -1, -1):
+        link, total = links[node], zero(message[0])
         for i in range(link.rows):
             message[i] = _row_total(link, i, tables, inside)
             total += message[i]
-        log_scales[link.node] += log(total)
+        log_scales[node] += log(total)
         scale = reciprocal(total)
         for i in range(link.rows):
             inside[link.above + i] = tidy(inside[link.above + i] * message[i] * scale)
@@ -77,7 +93,7 @@ def descend(
 
     If there are `places`, each edge's joint posterior is added to `pairs` from its node's place.
     """
-    for link in links:
+    for node, link in enumerate(links):
         total = 0.0
         for i in range(link.rows):
             given = probs[link.above + i]
@@ -88,7 +104,7 @@ def descend(
                     probs[link.first + j] += joint
                     total += joint
                     if len(places):
-                        pairs[places[link.node] + i * link.states + j] += joint
+                        pairs[places[node] + i * link.states + j] += joint
         for j in range(link.states):  # or rounding would build up with depth
             probs[link.first + j] /= total
 
@@ -96,12 +112,12 @@ def descend(
 @kernel
 def trace_best(links: Links, tables: Numbers, inside: Numbers, states: Integers) -> None:
     """Give each node its best state, given its parent's. `states` starts as zeros."""
-    for link in links:
+    for node, link in enumerate(links):
         best = -math.inf
         for j in range(link.states):
             score = log(_onward(link, states[link.parent], j, tables, inside))
             if score > best:
-                states[link.node], best = j, score
+                states[node], best = j, score
 
 
 @kernel
@@ -110,13 +126,13 @@ def trace_random(
 ) -> None:
     """Draw each node's state given its parent's, for every row of `draws`, which start as zeros."""
     for n, states in enumerate(draws):
-        for link in links:
-            i, remaining = states[link.parent], uniforms[n, link.node]
+        for node, link in enumerate(links):
+            i, remaining = states[link.parent], uniforms[n, node]
             scale = reciprocal(_row_total(link, i, tables, inside))
             for j in range(link.states):
                 share = probability(_onward(link, i, j, tables, inside) * scale)
                 if remaining >= 0 and share > 0:
-                    states[link.node] = j
+                    states[node] = j
                 remaining -= share
 
 

@@ -11,8 +11,7 @@ from forback.parameters import floats, require, require_count, require_shape
 from forback.trees.errors import CycleError
 from forback.values import as_array
 
-NO_PARENT = -1
-_UNSEEN, _WAITING = -1, -2
+NO_PARENT = _NOBODY = -1
 _MOST_NODES = 2**31 - 2  # SciPy's graphs count in 32 bits
 
 
@@ -26,12 +25,17 @@ def read_parents(parents: Any) -> Integers:
 
 
 def top_down(parents: Integers) -> tuple[Integers, Integers]:
-    """The nodes with every parent before its children, and the root above each node."""
-    order, roots = np.empty_like(parents), np.full_like(parents, _UNSEEN)
-    if (node := _sort(parents, order, roots)) != NO_PARENT:
+    """The nodes tree by tree, each breadth first, and the place of each root among them."""
+    order, tops = np.empty_like(parents), np.empty(np.sum(parents == NO_PARENT), np.int64)
+    placed = _sort(parents, np.full((len(parents), 2), _NOBODY), order, tops)
+    if placed < len(parents):  # the rest lie on a cycle or below one
+        node, seen = int(np.delete(np.arange(len(parents)), order[:placed])[0]), set()
+        while node not in seen:
+            seen.add(node)
+            node = parents.item(node)
         cycle = [node, *_ancestors(parents, node, stop=node)]
         raise CycleError("parents", cycle, "make one of them a root, with the parent -1")
-    return order, roots
+    return order, tops
 
 
 def parents_of(edges: Any, *, nodes: int | None = None, roots: Any = ()) -> Integers:
@@ -100,20 +104,23 @@ def _route(parents: Integers, first: int, last: int) -> list[int]:
 
 
 @kernel
-def _sort(parents: Integers, order: Integers, roots: Integers) -> int:
-    """Fill `order` and `roots`. Return a node on a cycle, if there is one."""
-    placed = 0
-    for node in range(len(parents)):
-        # Its unplaced ancestors wait in a stack, at the far end of `order`.
-        top, highest = len(order), node
-        while node != NO_PARENT and roots[node] == _UNSEEN:
-            top -= 1
-            order[top], roots[node], highest = node, _WAITING, node
-            node = parents[node]
-        if node != NO_PARENT and roots[node] == _WAITING:
-            return node
-        root = highest if node == NO_PARENT else roots[node]
-        for waiting in order[top:]:
-            order[placed], roots[waiting] = waiting, root
-            placed += 1
-    return NO_PARENT
+def _sort(parents: Integers, family: Integers, order: Integers, tops: Integers) -> int:
+    """Fill `order`, and `tops` with each root's place in it. Count the nodes that have a root.
+
+    `family` starts as `_NOBODY`, and gets each node's first child and next sibling.
+    """
+    for node in range(len(parents) - 1, -1, -1):
+        parent = parents[node]
+        if parent != NO_PARENT:
+            family[node, 1], family[parent, 0] = family[parent, 0], node
+    trees = placed = visited = 0
+    for root in range(len(parents)):
+        if parents[root] == NO_PARENT:
+            order[placed], tops[trees] = root, placed
+            placed, trees = placed + 1, trees + 1
+            while visited < placed:
+                child = family[order[visited], 0]
+                while child != _NOBODY:
+                    order[placed], placed, child = child, placed + 1, family[child, 1]
+                visited += 1
+    return placed
