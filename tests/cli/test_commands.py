@@ -83,14 +83,16 @@ def test_a_lag_is_the_same_from_a_file_and_from_a_pipe(run, monkeypatch, lag):
         assert "9.5 in row 10, column 'n', but Poisson" in ran.error
 
 
-@pytest.mark.parametrize("header", [b"", b"Counts at the gate\nn\n"])
-def test_filter_prints_each_row_as_soon_as_it_is_final(header):
+@pytest.mark.parametrize(
+    ("header", "row"), [(b"", b"%b\n"), (b"At the gate\nn\n", b"%b\n"), (b"v n\n", b"0.5 %b\n")]
+)
+def test_filter_prints_each_row_as_soon_as_it_is_final(header, row):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     with subprocess.Popen([*COMMAND, "filter", "m.json", "--lag", "1"], **pipes) as process:
-        process.stdin.write(header + b"1\n")
+        process.stdin.write(header + row % b"1")
         assert process.stdout.readline() == b"state,p_calm,p_wild\n"
-        for count, answer in (b"14\n", b"calm"), (b"\n", b"wild"):
-            process.stdin.write(count)
+        for count, answer in (b"14", b"calm"), (b"NA", b"wild"):
+            process.stdin.write(row % count)
             assert process.stdout.readline().startswith(answer)
         process.stdin.close()
         assert len(process.stdout.readlines()) == 1
@@ -240,11 +242,6 @@ def test_fit_from_labels_and_with_names(run):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("", "--states 3"),
-        ("-k 5-2", "must rise"),
-        ("-k 0", "count"),
-        ("-k 2 --emissions gauss", "the families are"),
-        ("-k 2 --emissions a,b", "families"),
         ("-k 2 --emissions poisson --lags 1", "--lags is not an option"),
         ("-k 2 --columns site --emissions poisson", "'north' in row 2, column 'site'"),
         ("-k 2 --emissions n=bernoulli", "column 'n', but Bernoulli"),
@@ -254,6 +251,40 @@ def test_fit_from_labels_and_with_names(run):
 )
 def test_fit_refuses(run, options, message):
     assert message in run(f"fit a.csv {options}").error
+
+
+@pytest.mark.parametrize(
+    "options", ["", "-k 5-2", "-k 0", "-k 2 --emissions gauss", "-k 2 --lag 1"]
+)
+def test_bad_options_exit_with_2(run, options):
+    assert run(f"fit a.csv {options}").code == 2
+
+
+@pytest.mark.parametrize(
+    ("cells", "symbols"),
+    [("TRUE FALSE", ("FALSE", "TRUE")), ("W 2 1 3", ("1", "2", "3", "W")), ("10 2 2.0", (2, 10))],
+)
+def test_a_categorical_model_reads_its_own_training_file(run, cells, symbols):
+    text = "stage\n" + "\n".join(cells.split() * 9)
+    ran = run("fit b.csv -k 1 --emissions categorical -o f.json", b_csv=text)
+    assert fb.load("f.json").emissions.symbols == symbols
+    assert f"{run('score f.json b.csv').table.item():.4f}" in ran.out
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "modelled"),
+    [
+        ("year", 2000 + np.arange(40) % 4, False),
+        ("Elapsed (s)", (np.arange(40) / 30).round(3), False),
+        ("event-id", np.random.default_rng(0).integers(10**6, size=40), False),
+        ("UV index", np.random.default_rng(0).random(40), True),
+        ("time", np.random.default_rng(0).random(40), True),
+    ],
+)
+def test_what_counts_as_an_observation(run, name, cells, modelled):
+    pl.DataFrame({name: cells, "x": np.sin(np.arange(40))}).write_csv("b.csv")
+    assert run("fit b.csv -k 1 -o f.json").code == 0
+    assert fb.load("f.json").columns == (name, "x")[not modelled :]
 
 
 def test_report(run):

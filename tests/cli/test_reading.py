@@ -59,6 +59,13 @@ SAVED = {
     "blank rows": CLEAN.replace("3\n", "3\n\n,\n   \n") + ",\n\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "total": CLEAN + "Total,1237.75\n\nSource: the logger\n",
+    "statistics": CLEAN + "Mittelwert,309\nSD,617\n,1237.75\n",
+    "currency": CLEAN.replace(",3", ",$3").replace("0.5", "50%"),
+    "NumPy": "# " + CLEAN.replace("07,", "07,nan").replace(",", " "),
+    "R": '"date" "x"\n'
+    + "".join(f'"{i}" {row}\n' for i, row in enumerate(ROWS.split(), 1))
+    .replace("07,", "07,NA")
+    .replace(",", " "),
     "minus sign": CLEAN.replace(",-", ",\N{MINUS SIGN}"),
     "brackets": CLEAN.replace("-0.25", "(0.25)"),
     **{gap: CLEAN.replace("07,", f"07,{gap}") for gap in ("NA", "n/a", "#N/A", "NaN", "null", ".")},
@@ -88,6 +95,9 @@ def test_it_fits_alike_with_no_column_named(run, name):
         (CLEAN.replace("1234.5", "1,234.5"), "3 cells in row 2"),
         (CLEAN.replace(",3", ',"3'), "unclosed quote in row 5"),
         (CLEAN.replace("date,x", "date,y"), "no column 'x', only 'date', 'y'"),
+        ("t x y\n1 0.1 9\n2     8\n3 0.2 7\n", "2 cells in row 3, but 3 columns"),
+        ("date,x\n2024-01-01,\n2024-01-02,\n", "no values in 'x'"),
+        ("t;x\n1;1.234\n2;2.500\n", "--decimal"),
         ("x,x\n1,2\n", "2 columns named 'x'"),
         ('x\n"1,234"\n"2,500"\n', "--decimal"),
         ("t;x\n1;1.234\n2;987\n", "--decimal"),
@@ -114,6 +124,9 @@ def test_doubt_or_damage_is_named(run, text, message):
         ("x,y\n1.5,2\n\n0.5,1\n", "", [1.5, 0.5]),
         ("x\n1.5\n\n0.5\n", "--blank-rows skip", [1.5, 0.5]),
         ("x\n1.5\n-999.0\n", "--missing -999", [1.5, np.nan]),
+        ("Price,x\nTicker,AAPL\nDate,\n2024-01-01,1.5\n2024-01-02,2.5\n", "", [1.5, 2.5]),
+        ("x,y\n1.5,2\n3\n4,5\n", "", [1.5, 3, 4]),
+        ('word\tx\n"\t1.5\nso\t2\n"\t4\n', "", [1.5, 2, 4]),
         ("a,b\n1.5,2\n0.5,7\n", "--columns B", [2, 7]),
         (CLEAN.encode("utf-16"), "--encoding utf-16", VALUES),
     ],
@@ -144,6 +157,51 @@ def test_the_newest_row_may_come_first(run):
     assert_allclose(ran.table["p_0"][::-1], MODEL.filter(VALUES).probs[:, 0])
     assert ran.table["date"][0] == "2024-01-09"
     assert "bottom up" in ran.messages
+
+
+DAYS = [datetime.datetime(2019, 12, 30, 22) + datetime.timedelta(hours=27 * i) for i in range(5)]
+MONTHS = [datetime.date(2020 + i // 12, 1 + i % 12, 1) for i in range(10, 15)]
+
+
+@pytest.mark.parametrize(
+    ("form", "times"),
+    [
+        *((form, DAYS) for form in ("%d-%b-%Y", "%m/%d/%Y %H:%M", "%m/%d/%y %I:%M:%S %p")),
+        *((form, DAYS) for form in ("%d.%m.%y", "%B %d, %Y", "%FT%TZ", "%Y,%m,%d")),
+        *((form, MONTHS) for form in ("%b-%y", "%m/%Y", "%d/%m/%Y", "%YM%m")),
+    ],
+)
+@pytest.mark.parametrize("onward", [1, -1])
+def test_the_order_is_read_from_any_dates(run, form, times, onward):
+    names, quote = ("year,month,day", "") if "%Y," in form else ("when", '"')
+    rows = [f"{quote}{time:{form}}{quote},{x}" for time, x in zip(times, VALUES, strict=True)]
+    text = f",{names},x\n" + "".join(f"{i},{row}\n" for i, row in enumerate(rows[::onward]))
+    found = run("filter m.json a.csv", a_csv=text).table["p_0"]
+    assert_allclose(found[::onward], MODEL.filter(VALUES).probs[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("month,day,x\n12,30,0.1\n12,31,0.3\n1,1,3.2\n1,2,2.5\n", ""),
+        ("id,year,x\na,2009,1\na,2009,2\nb,2005,3\nb,2005,1\nc,2001,2\nc,2001,4\n", "--by id"),
+    ],
+)
+def test_a_fall_here_and_there_reverses_nothing(run, text, options):
+    ran = run(f"filter m.json a.csv {options}", a_csv=text)
+    assert (ran.code, ran.messages) == (0, "")
+
+
+@pytest.mark.parametrize("header", ["time,450", ",0", "0,1"])
+def test_a_header_of_numbers_is_no_observation(run, header):
+    text = f"{header}\n" + "".join(f"{t}.5,{t % 3}.25\n" for t in range(12))
+    assert "12 observations" in run("fit a.csv -k 1 -o f.json", a_csv=text).out
+
+
+def test_parquet_may_hold_any_types(run):
+    columns = {"x": VALUES, "uuid": [b"\xff"] * 5, "tags": [[1]] * 5}
+    pl.DataFrame(columns | {"t": [day - DAYS[0] for day in DAYS]}).write_parquet("a.parquet")
+    same_as(run("smooth m.json a.parquet --keep tags,uuid"), VALUES)
 
 
 def test_gzip_parquet_and_standard_input(run):

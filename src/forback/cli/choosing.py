@@ -69,7 +69,7 @@ def read_table(
     observed = list(map(table.require, columns_of(with_regressors(emissions, extra))))
 
     selection = Selection(table, purposes, observed, by, covariates, labels)
-    texts = (k for k, f in families.items() if f == "categorical" and table.kind(k) != "number")
+    texts = (key for key, family in families.items() if family == "categorical")
     vocabularies = {key: Vocabulary() for key in texts}
     selection.coders = {key: partial(_coded, table, key, v) for key, v in vocabularies.items()}
     if wishes.source.by is None:
@@ -93,6 +93,9 @@ def _observed(table: Table, wishes: Wishes, free: dict[str, str]) -> list[str]:
     names = [*wishes.source.columns, *wishes.families]
     if wishes.source.columns or (names and wishes.family is None):
         return list(dict.fromkeys(map(table.require, names)))
+    if not {"numbers", "text"} & set(free.values()):  # something must have been observed
+        last = [key for key, purpose in free.items() if purpose not in ("empty", "a date")][-1:]
+        free = free | dict.fromkeys(last, "numbers")
     worded = wishes.family == "categorical" or "numbers" not in free.values()
     keys = [k for k, p in free.items() if p == "numbers" or (worded and p == "text")]
     keys = list(dict.fromkeys([*keys, *map(table.require, names)]))
@@ -143,13 +146,18 @@ def _coded(table: Table, key: str, vocabulary: Vocabulary, batch: pl.DataFrame) 
     return vocabulary(table.cells.words(batch[key]))
 
 
-def _sorted(vocabulary: Vocabulary, codes: Floats) -> list[str]:
-    """The words in order. The codes change to match."""
+def _sorted(vocabulary: Vocabulary, codes: Floats) -> list[Any]:
+    """The symbols in order: numbers if all are. `codes` become their places, or those numbers."""
     if len(vocabulary.codes) <= _FEW_SYMBOLS and (twins := vocabulary.lookalikes()):
         say(f"Note: {listing(twins)} count as two symbols.")
-    words = sorted(vocabulary.codes)
-    places = np.append(np.argsort([vocabulary.codes[word] for word in words]), np.nan)
+    words = pl.Series(list(vocabulary.codes), dtype=pl.String)
+    numbers = words.str.replace(",", ".").cast(pl.Float64, strict=False)
+    if numeric := not numbers.has_nulls() and numbers.is_finite().all():
+        symbols: Any = [int(x) if x.is_integer() else x for x in numbers.unique().sort()]
+    else:
+        symbols = words.sort().to_list()
+    new = np.append(numbers if numeric else words.rank("ordinal") - 1, np.nan)
     for first in range(0, len(codes), _ROWS_AT_ONCE):
         part = codes[first : first + _ROWS_AT_ONCE]
-        part[:] = places[np.nan_to_num(part, nan=-1).astype(np.int64)]
-    return words
+        part[:] = new[np.nan_to_num(part, nan=-1).astype(np.int64)]
+    return symbols

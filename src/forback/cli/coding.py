@@ -72,7 +72,7 @@ def symbol_coder(table: Table, key: str, family: Categorical) -> Coder:
 
 def _loosely(word: str) -> Any:
     try:
-        return float(word)
+        return float(word.replace(",", "."))
     except ValueError:
         return folded(word)
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from forback.cli.messages import FileError, in_options
+from forback.cli.messages import FileError, counting, in_options
 from forback.engine.arithmetic import Integers
 from forback.errors import ImpossibleSequenceError
 
@@ -58,7 +58,7 @@ class Dataset:
     def beside(self, results: NDArray[Any]) -> Iterator[tuple[pl.DataFrame, NDArray[Any]]]:
         """Each batch of the columns to copy, with its results."""
         first, inverse = 0, None if self.order is None else self.order.argsort()
-        for batch in self.kept:
+        for batch in counting(self.kept, "written", len):
             rows = slice(first, first := first + len(batch))
             yield batch, results[rows if inverse is None else inverse[rows]]
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from typer import BadParameter
 
 from forback import learning
 from forback.cli import genomic
@@ -28,10 +29,13 @@ def fit(
     data: Path, source: Source, states: str | None, emissions: Any, covariates: Any, labels: Any,
     regressors: Any, output: Path | None, criterion: Any, errors: bool, **options: Any,
 ) -> None:  # fmt: skip
-    counts = _read_states(states, labels)
+    try:
+        counts = _read_states(states, labels)
+        wishes = Wishes.read(source, emissions, names_in(covariates), labels, names_in(regressors))
+    except ValueError as error:
+        raise BadParameter(str(error)) from None
     if output is not None and output.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".gz"):
         raise ValueError(f"a model is saved as JSON, so name it {output.stem}.json")
-    wishes = Wishes.read(source, emissions, names_in(covariates), labels, names_in(regressors))
     options = {name: value for name, value in options.items() if value is not None}
     with open_output(output) as file:
         with about(name_of(data)):
@@ -82,7 +86,7 @@ def _read_states(text: str | None, labels: str | None) -> list[Any]:
             raise ValueError(f"--states must rise, over at most {_MOST_COUNTS} counts; got {text}")
         return list(range(int(span[1]), int(span[2]) + 1))
     names = names_in([text])
-    if names and all(name.isdecimal() for name in names):
+    if names and all(name.isdecimal() and int(name) for name in names):
         return list(map(int, names))
     if len(names) < 2:
         raise ValueError(f"--states takes a count, a range such as 2-5, or names; got {text!r}")
@@ -90,6 +94,7 @@ def _read_states(text: str | None, labels: str | None) -> list[Any]:
 
 
 def _for_letters(data: Dataset, wishes: Wishes) -> dict[str, Any]:
+    genomic.require_no_table_options(wishes.source)
     if wishes.names or wishes.family not in (None, "categorical"):
         raise ValueError("is FASTA, which has no columns and takes only categorical emissions")
     kind, symbols, missing = genomic.alphabet_of(data)

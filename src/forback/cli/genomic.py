@@ -10,6 +10,7 @@ import polars as pl
 from forback.cli.coding import with_emissions
 from forback.cli.datasets import Dataset
 from forback.cli.messages import say
+from forback.cli.options import Source
 from forback.emissions import Categorical
 from forback.emissions.alphabet import is_letter
 from forback.engine.arithmetic import Integers
@@ -22,6 +23,11 @@ NAMES = {"record": "record", "position": "position"}
 _UNCERTAIN_BASES, _UNCERTAIN_RESIDUES = "NRYSWKMBDHVX-.*?", "XBZJUO-.*?"
 _RESIDUES = "ACDEFGHIKLMNPQRSTVWY"
 _ROWS_AT_ONCE = 1 << 20
+
+
+def require_no_table_options(source: Source) -> None:
+    if source.columns or source.by or source.reverse:
+        raise ValueError("is FASTA, to which --columns, --by and --reverse do not apply")
 
 
 def read_records(name: str, records: Records) -> Dataset:

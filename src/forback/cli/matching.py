@@ -32,6 +32,7 @@ def matched(inputs: Inputs, keep: list[str] | None = None) -> Matched:
     saved, name, opened, source = inputs
     with about(name):
         if not isinstance(opened, Table):
+            genomic.require_no_table_options(source)
             model = genomic.on_letters(saved.model)
             return Matched(saved, model, genomic.read_records(name, opened), genomic.NAMES, None)
         selection = select(saved, opened, source, keep)

@@ -3,12 +3,17 @@
 import os
 import re
 import sys
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
+
+Part = TypeVar("Part")
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_PATIENCE = 2.0  # seconds
 _CLOSED_PIPE, _INTERRUPTED = 141, 130
 _IN_OPTIONS = {
     r"\bn_starts\b=?": "--starts",
@@ -17,6 +22,10 @@ _IN_OPTIONS = {
     r"\b(states|columns|covariance|components|lags|trials|labels|emissions|unknown)=": r"--\1 ",
     r"; mark a missing value with NaN": "; leave a missing value empty",
     r"Call standard_errors\(\) to add those.": "--errors adds standard errors.",
+    r"--trials , a whole number or one for each column": "--trials",
+    r",? or a dict of them| if it has zero_probs": "",
+    r"; give probabilities$": "; leave out --start",
+    r"[.;] Draw the states from.*": "",
     r"^x (has|holds)": r"the data \1",
     r" of x\b": "",
 }
@@ -24,6 +33,19 @@ _IN_OPTIONS = {
 
 def say(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def counting(parts: Iterable[Part], done: str, rows: Callable[[Part], int]) -> Iterator[Part]:
+    """On a terminal, show how many rows are done once that has taken a while."""
+    due, count, shown = time.monotonic() + _PATIENCE, 0, ""
+    try:
+        for part in parts:
+            yield part
+            count += rows(part)
+            if time.monotonic() > due and sys.stderr.isatty():
+                print(shown := f"\r{count:,} rows {done}", end="", file=sys.stderr, flush=True)
+    finally:
+        print("\r\x1b[K" * bool(shown), end="", file=sys.stderr)
 
 
 def printable(text: str) -> str:

@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from forback import plot
 from forback.cli.coding import categoricals
-from forback.cli.guessing import times_of
 from forback.cli.inputs import Inputs
 from forback.cli.matching import Matched, matched
+from forback.io.dates import times_of
 from forback.io.writing import output
 from forback.model import HMM
 
@@ -50,7 +51,9 @@ def _for_plots(found: Matched) -> tuple[HMM, dict[str, Any]]:
     if found.time is not None:
         cells = data.copied(np.arange(len(data.x)))[found.time]
         times = times_of(cells)
-        given["time"] = (cells if times is None else times).alias(found.names[found.time])
+        given["time"] = (cells if times is None or times.dtype == pl.Time else times).alias(
+            found.names[found.time]
+        )
     if data.keys.width:
         given["names"] = [", ".join(row) for row in data.keys.iter_rows()]
     return model, given

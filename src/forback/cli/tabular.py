@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import polars as pl
 from forback.cli import guessing
 from forback.cli.coding import Coder, Vocabulary
 from forback.cli.datasets import Dataset
-from forback.cli.messages import say
+from forback.cli.messages import counting, say
 from forback.engine.arithmetic import Floats, Integers
 from forback.io.spools import ArraySpool, FrameSpool, scratch_array
 from forback.io.tables import Table
@@ -51,8 +52,17 @@ class Selection:
         return [key for key in unused if key in self.by or self.purposes[key] in guessing.MARKERS]
 
     @property
+    def clocks(self) -> list[str]:
+        return guessing.clocks(self.table, {k: self.purposes.get(k, "") for k in self._unassigned})
+
+    @property
     def time(self) -> str | None:
-        return next((k for k in self.markers if self.purposes[k] in ("a date", "a time")), None)
+        counters = (key for key in self._unassigned if self.purposes[key] == "a time")
+        return next(chain(self.clocks, counters), None)
+
+    @property
+    def _unassigned(self) -> list[str]:
+        return [key for key in self.markers if key not in self.by]
 
     @property
     def columns(self) -> dict[str, list[str]]:
@@ -82,18 +92,25 @@ class Selection:
         return self.sequences(joined.str.normalize("NFC")).astype(np.int64)
 
     def is_reversed(self, asked: bool | None) -> bool:
-        if asked is not None or self.time is None:
+        if asked is not None or not (clocks := self.clocks):
             return bool(asked)
-        if backwards := guessing.runs_backwards(self.table, self.time):
-            name = self.table.names[self.time]
+        backwards, name = (
+            guessing.runs_backwards(self.table, clocks, self.by),
+            self.names(clocks)[0],
+        )
+        if backwards:
             say(f"Reading from the bottom up, as {name!r} falls; --no-reverse reads from the top.")
-        return backwards
+        elif backwards is None:
+            say(f"Note: the order of {name!r} is unclear. If the newest is first, pass --reverse.")
+        return bool(backwards)
 
     def dataset(self, reverse: bool | None) -> Dataset:
         """All the rows, in temporary files if they are many."""
         x, z, owners, kept, labels = ArraySpool(), ArraySpool(), ArraySpool(), FrameSpool(), []
         backwards = self.is_reversed(reverse)
-        for rows in self:
+        unseen = np.ones(len(self.observed), bool)
+        for rows in counting(self, "read", lambda rows: len(rows.x)):
+            unseen &= unseen.any() and np.isnan(rows.x).all(axis=0)
             kept.add(rows.kept)
             labels += [] if rows.labels is None else [rows.labels]
             for spool, part in (x, rows.x), (z, rows.covariates), (owners, rows.sequences):
@@ -101,6 +118,12 @@ class Selection:
                     spool.add(part)
         if not x.rows:
             raise ValueError("has no rows of data")
+        if empty := listing(self.names(list(compress(self.observed, unseen)))):
+            if unseen.all():
+                raise ValueError(
+                    f"has no values in {empty}; if it has formulas, let a spreadsheet save it"
+                )
+            say(f"Note: {self.table.name} has no values in {empty}.")
         lengths, order = _arranged(owners.whole() if self.by else None, x.rows, backwards)
         if twins := self.sequences.lookalikes():
             say(f"Note: {listing(twins)} count as two sequences.")

@@ -9,21 +9,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from forback.io.dates import DATE
 from forback.io.options import Options
 
 NO_WORD = "", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>"
 NO_NUMBER = *(word.lower() for word in NO_WORD), "n.a.", "none", "missing", ".", "-", "--", "?"
 
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
-_CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|z|utc|[-+][\d:]+)?"
-_DAYS = [
-    r"\d{4}[-/]\d\d?([-/]\d\d?)?|\d{4}\.\d\d\.\d\d",
-    r"\d\d?[-/]\d\d?[-/]\d\d(\d\d)?|\d\d?\.\d\d?\.\d\d(\d\d)?",
-    rf"(\w+,? )?(\d\d?[-. ]+{_MONTH}|{_MONTH}[- ]\d\d?,?|{_MONTH})[- ]\d\d(\d\d)?",
-    r"\d{4}[- :]?[qwm]\d\d?|q[1-4][- ]\d{4}",
-]
-_DATE = re.compile(rf"({'|'.join(_DAYS)})([ t,]+{_CLOCK}( [a-z]+)?)?|{_CLOCK}")
-_NUMBER = re.compile(r"\(?[-+]?((\d[\d.,' ]*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)[-)]?", re.I)
+_NUMBER = re.compile(r"\(?[-+]?((\d[\d.,' ]*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)[-)]?")
+_CURRENCY = r" ?[$€£¥] ?| ?%$"
 
 _THOUSANDS = r"^[-+]?[1-9]\d{{0,2}}([{0}' ]\d{{3}})+({1}\d*)?$"
 _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
@@ -40,9 +33,9 @@ def kind_of(cell: str) -> str:
     cell = unicodedata.normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-").lower()
     if cell in NO_NUMBER:
         return "missing" if cell else "blank"
-    if _DATE.fullmatch(cell):
+    if DATE.fullmatch(cell):
         return "date"
-    return "number" if _NUMBER.fullmatch(cell) or cell in _TRUTHS else "text"
+    return "number" if _NUMBER.fullmatch(re.sub(_CURRENCY, "", cell)) or cell in _TRUTHS else "text"
 
 
 Refuse = Callable[[int, str], NoReturn]
@@ -101,8 +94,7 @@ class Cells:
                 self.decimal = mark
         if self.decimal is None and refuse is not None and doubtful.any():
             commas = doubtful & text.str.contains(",")
-            # Beside whole numbers with no point, 1.234 may well be over a thousand.
-            if commas.any() or (self._likely_comma and text.str.contains(r"^[-+]?\d+$").any()):
+            if commas.any() or self._likely_comma:
                 cure = "its mark could be for decimals or for thousands; pass --decimal . or ,"
                 refuse(int((commas if commas.any() else doubtful).arg_true()[0]), cure)
             self.decimal = "."
@@ -124,10 +116,12 @@ class Cells:
             if kind_of(cells[place]) == "number" and clashes[place]:
                 refuse(place, f"other numbers there have {mark!r} as their decimal mark")
             refuse(place, "that is no number; correct it, empty it, or list it in --missing")
-        return values.set(gaps, None)
+        percent = cells.str.contains(r"%\s*$").fill_null(False)
+        return (values / 100).zip_with(percent, values).set(gaps, None)
 
 
 def _tidied(cells: pl.Series) -> pl.Series:
     text = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
     text = text.str.replace_all("[\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}]", "-")
+    text = text.str.replace_all(_CURRENCY, "")
     return text.str.replace(r"^\(([\d.,' ]+)\)$|^([\d.,' ]+)-$", "-${1}${2}")  # as accountants do

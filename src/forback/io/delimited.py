@@ -43,6 +43,8 @@ def read_delimited(chunks: Iterator[bytes], options: Options) -> Grid:
         rows.append(row)
         stops.append(reader.line_num)
     layout = find_layout(rows, options)
+    if _has_row_names(layout, lines[stops[layout.skipped] :], separator):
+        layout = layout._replace(names=["", *rows[layout.skipped - 1]])
     width = _width(layout, rows)
     body = chain([text[len("".join(lines[: stops[layout.skipped]]).encode()) :]], chunks)
     return Grid(
@@ -51,17 +53,23 @@ def read_delimited(chunks: Iterator[bytes], options: Options) -> Grid:
 
 
 def _shows_layout(lines: list[str], options: Options) -> bool:
-    rows = [re.split(r'\s*["\t;|,]+\s*', line.strip()) for line in lines if line.strip()]
-    if not rows or all(kind_of(c) != "text" or c in options.symbols for c in rows[0]):
-        return bool(rows)
+    if not (lines := [line for line in lines if line.strip()]):
+        return False
+    rows = list(_reader(lines, options.separator or _find_separator(lines, options), strict=False))
+    if all(kind_of(cell) != "text" or cell.strip() in options.symbols for cell in rows[0]):
+        return True
     named = not options.wanted or any(has_names(row, options) for row in rows[:-1])
     return len(rows) > (1 if named else _LONGEST_WAIT)
 
 
 def _reader(lines: Any, separator: str, strict: bool) -> Any:
-    if separator == " ":
-        lines = (line.strip() + "\n" for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    lines, quoting = list(lines), csv.QUOTE_MINIMAL
+    if separator == " ":  # NumPy writes its header as a comment
+        lines = [line.strip().removeprefix("# ") + "\n" for line in lines]
+    elif separator in ("\t", _NONE) and any('"' in line.strip().split("\t") for line in lines):
+        quoting = csv.QUOTE_NONE  # a list of words, of which a quotation mark is one
+    form: Any = {"delimiter": separator, "quoting": quoting, "strict": strict}
+    return csv.reader(lines, skipinitialspace=True, **form)
 
 
 def _find_separator(lines: list[str], options: Options) -> str:
@@ -78,14 +86,25 @@ def _find_separator(lines: list[str], options: Options) -> str:
             )
     for separator in _SEPARATORS + " ":
         with suppress(csv.Error):
-            rows = list(_reader(later, separator, strict=False))
-            cells = [kind_of(cell) for row in rows for cell in row]
-            splits = 2 * sum(len(row) > 1 for row in rows) > len(rows)
-            whole = "date" in map(kind_of, later) or "number" not in cells
-            if splits and not (separator == " " and whole):
+            rows = list(_reader(lines, separator, strict=False))
+            named = any(len(row) > 1 and has_names(row, options) for row in rows)
+            body = rows[len(rows) // 2 :]
+            splits = 2 * sum(len(row) > 1 for row in body) > len(body)
+            if separator != " " and (splits or (named and separator in later[0] + later[-1])):
                 return separator
-    header = next((line for line in lines if "," in line), "")
-    return "," if has_names(header.split(","), options) and len(options.wanted) > 1 else _NONE
+            if separator == " " and splits and "date" not in map(kind_of, later):
+                kinds = {kind_of(cell) for row in body for cell in row}
+                # Phrases such as "level 2" are one cell, unless a header has as many words.
+                if "number" in kinds and ("text" not in kinds or len(rows[0]) > 1):
+                    return separator
+    return _NONE
+
+
+def _has_row_names(layout: Layout, lines: list[str], separator: str) -> bool:
+    """R's write.table begins each row with a name in quotes, for which its header has no cell."""
+    if not (layout.names and lines and separator in " \t" and not layout.names[-1]):
+        return False
+    return all(line.startswith('"') for line in lines)
 
 
 def _width(layout: Layout, rows: list[list[str]]) -> int:
@@ -130,6 +149,11 @@ def _carefully(text: str, separator: str, width: int, first: int) -> tuple[pl.Da
     number = first - 1
     try:
         for number, row in enumerate(_reader(io.StringIO(text), separator, strict=True), first):
+            if separator == " " and row and len(row) != width:
+                raise ValueError(
+                    f"has {len(row)} cells in row {number:,}, but {width} columns; where spaces "
+                    "separate cells, write NA for an empty one, and put none within a name"
+                )
             if any(cell.strip() for cell in islice(row, width, None)):
                 raise ValueError(
                     f"has {len(row)} cells in row {number:,}, but only {width} columns; put a "
@@ -137,6 +161,6 @@ def _carefully(text: str, separator: str, width: int, first: int) -> tuple[pl.Da
                 )
             if width == 1 or len(row) > 1 or "".join(row).strip():
                 rows[number] = row
-    except csv.Error as error:
-        raise ValueError(f"has a stray or unclosed quote in row {number + 1:,} ({error})") from None
+    except csv.Error:
+        raise ValueError(f"has a stray or unclosed quote in row {number + 1:,}") from None
     return frame_of(rows, width), number + 1 - first

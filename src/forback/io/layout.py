@@ -10,7 +10,7 @@ from forback.io.options import Options
 HEAD = 200
 """The rows to look at."""
 
-_MOST_DETAILS = 30
+_MOST_DETAILS, _MOST_HEADER_ROWS = 30, 3
 _UNIT = re.compile(r"[(\[].*[)\]]")
 
 Rows = Sequence[Sequence[str]]
@@ -43,13 +43,18 @@ def find_layout(rows: Rows, options: Options) -> Layout:
     body = [[row[j] for row in later if row[j] not in ("blank", "missing")] for j in range(width)]
     valued = [j for j in range(width) if body[j] and 2 * body[j].count("text") <= len(body[j])]
     used = [j for j in range(width) if body[j]]
+    if all(kind in ("blank", "missing") for kind in kinds[filled[0]]):
+        return Layout(None, filled[0], ["has no header"])
     if not valued:
         return _of_words(rows, filled, used)
 
     def is_header(i: int) -> bool:
         # pandas and R leave out the name of their first column.
         words = all(kinds[i][j] == "text" or not (j or rows[i][j]) for j in valued)
-        return _counts_up(rows[i]) or (words and any(rows[i][j] for j in used[1:] or used))
+        # Names such as years or wavelengths are numbers, but that of a time column is not.
+        numbered = valued[:1] == [0] and kinds[i][0] == "text" and all(rows[i]) and i == filled[0]
+        numbered = (numbered and width > 1 and i + 1 in filled) or _counts_up(rows, i)
+        return numbered or (words and any(rows[i][j] for j in used[1:] or used))
 
     def is_data(i: int) -> bool:
         cells = [kinds[i][j] for j in valued]
@@ -61,6 +66,7 @@ def find_layout(rows: Rows, options: Options) -> Layout:
     if len(used) > 1 and (second := next(filter(is_header, gaps), None)) is not None:
         first = next((i for i in filled if i > second and is_data(i)), first)
     above = [i for i in filled if i < first and is_header(i) and not _holds_units(rows[i])]
+    above[1:] = [i for i in above[1:] if rows.count(rows[i]) == 1]  # or it is a symbol
     if not above:
         if worded := [i for i in filled if i < first and sum(map(bool, rows[i])) > 1]:
             return _below(rows, worded[-1])  # some columns have no name
@@ -88,9 +94,20 @@ def _of_words(rows: Rows, filled: list[int], used: list[int]) -> Layout:
 
 
 def _below(rows: Rows, header: int) -> Layout:
-    units = header + 1 < len(rows) and _holds_units(rows[header + 1])
-    notes = _skipping(rows, header) + [f"has units in row {header + 2}"] * units
-    return Layout(list(rows[header]), header + 1 + units, notes)
+    """Further rows of words, such as units, belong to the header if numbers come below them."""
+    stop, later = header + 1, rows[header + 1 + _MOST_HEADER_ROWS :] or rows[-1:]
+    numeric = sum(map(bool, rows[header])) > 1 and all(map(_has_values, filter(any, later[:3])))
+    while stop < min(len(rows), header + 1 + _MOST_HEADER_ROWS) and (
+        _holds_units(rows[stop])
+        or (numeric and "text" in map(kind_of, rows[stop]) and not _has_values(rows[stop]))
+    ):
+        stop += 1
+    notes = [f"has its header go on to row {stop}"] * (stop > header + 1)
+    return Layout(list(rows[header]), stop, _skipping(rows, header) + notes)
+
+
+def _has_values(row: Sequence[str]) -> bool:
+    return not {"number", "date", "missing"}.isdisjoint(map(kind_of, row))
 
 
 def _skipping(rows: Rows, first: int) -> list[str]:
@@ -106,6 +123,10 @@ def _is_title(row: Sequence[str]) -> bool:
     return len(cells) == 1 and (len(cells[0].split()) > 2 or cells[0].startswith("#"))
 
 
-def _counts_up(row: Sequence[str]) -> bool:
-    """The header that pandas writes for an array, with its index."""
-    return len(row) > 1 and list(row) == ["", *map(str, range(len(row) - 1))]
+def _counts_up(rows: Rows, i: int) -> bool:
+    """The header that pandas writes for an array: with its index, or above fractions alone."""
+    indexed = len(rows[i]) > 1 and not rows[i][0]
+    if list(rows[i][indexed:]) != list(map(str, range(len(rows[i]) - indexed))):
+        return False
+    below = [cell for row in rows[i + 1 :] for cell in row if cell]
+    return indexed or (not i and len(below) > 2 and all("." in cell for cell in below))

@@ -17,7 +17,7 @@ def read_parquet(path: Path) -> Grid:
         count = _CELLS_AT_ONCE // len(names) + 1
         for first in range(0, rows, count):
             batch = _polars(scan.slice(first, count).collect)
-            batch.columns = positions(len(names))
+            batch = pl.DataFrame(map(_plain, batch, positions(len(names))))
             yield batch.with_row_index("row", first + 1)
 
     path.open("rb").close()  # for the usual error
@@ -34,3 +34,14 @@ def _polars(read: Callable[[], Any]) -> Any:
         return read()
     except pl.exceptions.PolarsError as error:
         raise ValueError(f"is no Parquet file that can be read ({error})") from None
+
+
+def _plain(cells: pl.Series, key: str) -> pl.Series:
+    """In a type that a CSV can hold. Lists and records count as empty."""
+    if cells.dtype == pl.Duration:
+        cells = cells.dt.total_microseconds() / 1e6
+    elif cells.dtype == pl.Binary:
+        cells = cells.bin.encode("hex")
+    elif cells.dtype.is_nested() or cells.dtype.base_type() in (pl.Object, pl.Extension):
+        cells = pl.Series(dtype=pl.String).clear(len(cells))
+    return cells.alias(key)

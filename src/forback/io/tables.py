@@ -17,7 +17,11 @@ from forback.io.layout import HEAD
 from forback.io.options import Options
 from forback.parameters import listing
 
-_FOOTER = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average):?|`{3}", re.IGNORECASE)
+_FOOTER = re.compile(
+    r"((grand |sub)?totals?\b.*|sum|summe|gesamt|mean|average|median|std|stdev|"
+    r"mittelwert|moyenne|promedio):?|`{3}",
+    re.IGNORECASE,
+)
 _LONGEST_FOOTER = 10
 
 Say = Callable[[str], None]
@@ -77,8 +81,8 @@ class Table:
     def kind(self, key: str, batch: pl.DataFrame | None = None) -> str:
         """What most cells hold: "date", "number" or "text". Or "blank", if none holds anything."""
         cells = (self.head if batch is None else batch)[key].drop_nulls()
-        if cells.dtype != pl.String and (cells.dtype.is_temporal() or cells.dtype.is_nested()):
-            return "date" if cells.dtype.is_temporal() else "blank"
+        if cells.dtype.is_temporal():
+            return "date"
         some = cells.gather_every(len(cells) // HEAD + 1).cast(pl.String, strict=False).drop_nulls()
         kinds = [kind_of(cell) for cell in some if cell.strip() not in self._options.missing]
         most = max(("number", "date", "text"), key=kinds.count)
@@ -143,17 +147,20 @@ class Table:
 
 
 def _is_footer(batch: pl.DataFrame, kinds: dict[str, str]) -> bool:
-    """A row of totals, or a remark in the first of several columns."""
-    cells = {k: str(cell).strip() for k in kinds if (cell := batch[k][-1]) is not None}
-    key, first = next(iter(cells.items()))
-    if any(
-        _FOOTER.fullmatch(c) and (batch[k] == c).sum() == 1
-        for k, c in cells.items()
-        if batch[k].dtype == pl.String
-    ):
-        return len(kinds) > 1 or first == "```"
-    alone = len(cells) == 1 < sum(kind != "blank" for kind in kinds.values())
-    return alone and kind_of(first) == "text" and (kinds[key] != "text" or " " in first)
+    """Whether the last row is one of totals or the like, or a remark."""
+    cells = {key: (batch[key][-1] or "").strip() for key in kinds if kinds[key] != "blank"}
+    if len(cells) < 2:
+        return "```" in cells.values()
+    if dated := next((key for key in cells if kinds[key] == "date"), None):
+        gaps_are_usual = batch[dated].head(-_LONGEST_FOOTER).null_count() > len(batch) / 4
+        return kind_of(cells[dated]) == "text" or not (cells[dated] or gaps_are_usual)
+    key, first = next(((key, cell) for key, cell in cells.items() if cell), ("", ""))
+    if kind_of(first) != "text":
+        return False
+    alone = sum(map(bool, cells.values())) == 1 and (kinds[key] != "text" or " " in first)
+    among_numbers = kinds[key] == "number" and first.lower().rstrip(":") in ("min", "max", "sd")
+    summary = _FOOTER.fullmatch(first) and (batch[key] == first).sum() == 1
+    return bool(alone or among_numbers or summary)
 
 
 def _alternates(blank: pl.Series, rule: str) -> bool:
