@@ -29,7 +29,8 @@ class Link:
     fixed: Any = False
     """Which entries are no parameters at all."""
     frozen: bool = False
-    pseudocount: float = 0.0
+    pseudocount: Any = 0.0
+    """A number. For a `Distribution` it may be one for each entry, and below zero."""
 
     def to_reals(self, values: Floats) -> Floats:
         return values
@@ -115,7 +116,7 @@ class Probability(Link):
         return self.average(old, successes + extra, successes + failures + 2 * extra)
 
     def log_prior(self, values: Floats) -> float:
-        return self.pseudocount * _log_product(values * (1 - values))
+        return _log_product(values * (1 - values), self.pseudocount)
 
     def interval(self, values: Floats, margins: Floats) -> tuple[Floats, Floats]:
         odds, factors = values / (1 - values), np.exp(margins / (values * (1 - values)))
@@ -136,11 +137,11 @@ class Distribution(Link):
         return reduction.reduce(values, axis=-1, keepdims=True)
 
     def from_counts(self, old: Floats, counts: Floats) -> Floats:
-        counts = np.where(old > 0, counts + self.pseudocount, 0.0)
+        counts = np.where(old > 0, np.maximum(counts + self.pseudocount, 0.0), 0.0)
         return self.settle(old, counts / self._over_rows(np.add, counts))
 
     def log_prior(self, values: Floats) -> float:
-        return self.pseudocount * _log_product(values)
+        return _log_product(values, self.pseudocount)
 
     def varies(self, values: Floats) -> Mask:
         places = np.arange(values.shape[-1])
@@ -196,5 +197,5 @@ class Covariance(Link):
         return np.broadcast_to(np.tri(values.shape[-1], dtype=bool), values.shape)
 
 
-def _log_product(values: Floats) -> float:
-    return float(np.log(values[values > 0]).sum())
+def _log_product(values: Floats, powers: Any) -> float:
+    return float((powers * np.log(np.where(values > 0, values, 1.0))).sum())

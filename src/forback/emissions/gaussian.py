@@ -39,6 +39,26 @@ class _Formulas(NamedTuple):
         return deviation, deviation * deviation
 
 
+class Moments(NamedTuple):
+    """Weighted sums of 1, of the deviations from the means, and of their squares.
+
+    All are shaped like the means or, with covariances, they are (K, 1, 1), (K, D, 1) and (K, D, D).
+    """
+
+    weights: Floats
+    sums: Floats
+    squares: Floats
+
+    def squares_about(self, shifts: Floats) -> Floats:
+        """The squares, had the means been further on by `shifts`."""
+        shifts = shifts.reshape(self.sums.shape)
+        halfway = self.sums - shifts * self.weights / 2
+        if self.squares.ndim < 3:
+            return self.squares - 2 * shifts * halfway
+        crossed = shifts * halfway.mT
+        return self.squares - (crossed + crossed.mT)
+
+
 class Gaussian(Columnwise):
     """`Gaussian(means, variances)` for independent columns, each (K,) or (K, D).
 
@@ -173,18 +193,15 @@ class Gaussian(Columnwise):
                 x, weights, totals.reshape(self.n_states, -1, self.columns + 1)
             )
 
-    def estimates(self, totals: Floats, links: Links) -> Parameters:
+    def moments(self, totals: Floats) -> Moments:
         if self.covariances is None:
-            return normal_estimates(self.parameters, self._sums(totals), links)
+            return Moments(*self._sums(totals))
         products = totals.reshape(self.n_states, -1, self.columns + 1)
-        weights, sums, squares = products[:, :1, :1], products[:, 1:, :1], products[:, 1:, 1:]
-        shifts = (sums / weights).reshape(self.means.shape)
-        means = links["means"].settle(self.means, self.means + shifts)
-        moved = (means - self.means).reshape(sums.shape)
-        crossed = moved * (sums - moved * weights / 2).mT
-        squares = squares + np.tril(squares, -1).mT - (crossed + crossed.mT)
-        covariances = links["covariances"].average(self.covariances, squares, weights)
-        return {"means": means, "covariances": covariances}
+        lower = products[:, 1:, 1:]
+        return Moments(products[:, :1, :1], products[:, 1:, :1], lower + np.tril(lower, -1).mT)
+
+    def estimates(self, totals: Floats, links: Links) -> Parameters:
+        return normal_estimates(self.parameters, self.moments(totals), links)
 
     def reported(self) -> Parameters:
         reported = {"means": self.means, "sds": np.sqrt(self.variances)}
@@ -202,14 +219,13 @@ class Gaussian(Columnwise):
         return [f"correlation {names[earlier]}, {names[later]}" for later, earlier in pairs]
 
 
-def normal_estimates(old: Parameters, moments: Floats, links: Links) -> Parameters:
-    """Means and variances, named as in `old`, from the moments about the old means."""
-    weights, sums, squares = moments
-    (centre, old_means), (spread, old_variances) = old.items()
-    means = links[centre].settle(old_means, old_means + sums / weights)
-    moved = means - old_means
-    squares = squares - moved * (2 * sums - moved * weights)
-    return {centre: means, spread: links[spread].average(old_variances, squares, weights)}
+def normal_estimates(old: Parameters, moments: Moments, links: Links) -> Parameters:
+    """Means and spreads, named as in `old`, from the moments about the old means."""
+    (centre, old_means), (spread, old_spreads) = old.items()
+    shifts = (moments.sums / moments.weights).reshape(old_means.shape)
+    means = links[centre].settle(old_means, old_means + shifts)
+    squares = moments.squares_about(means - old_means)
+    return {centre: means, spread: links[spread].average(old_spreads, squares, moments.weights)}
 
 
 def _checked_form(covariance: str) -> str:
@@ -220,18 +236,20 @@ def _checked_form(covariance: str) -> str:
     return covariance
 
 
-def checked_covariances(matrices: Floats, shape: tuple[int, ...]) -> Floats:
-    require_shape(matrices.shape == shape, matrices, "covariances", f"{shape}, a matrix a mean")
+def checked_covariances(
+    matrices: Floats, shape: tuple[int, ...], argument: str = "covariances"
+) -> Floats:
+    require_shape(matrices.shape == shape, matrices, argument, f"{shape}, a matrix a mean")
     scales = np.sqrt(np.abs(matrices.diagonal(axis1=-2, axis2=-1)))
     symmetric = np.abs(matrices - matrices.mT) <= 1e-6 * scales[..., None] * scales[..., None, :]
-    require(symmetric, matrices, "covariances", "it differs from its mirror image")
+    require(symmetric, matrices, argument, "it differs from its mirror image")
     matrices = np.where(matrices == matrices.mT, matrices, (matrices + matrices.mT) / 2)
     for place in np.ndindex(shape[:-2]):
         try:
             np.linalg.cholesky(matrices[place])
         except np.linalg.LinAlgError:
             raise ValueError(
-                f"covariances{list(place)} is not positive definite; check its entries, and drop "
-                "any column that is constant or follows from the others"
+                f"{argument}{list(place) or ''} is not positive definite; check its entries, and "
+                "drop any column that is constant or follows from the others"
             ) from None
     return matrices

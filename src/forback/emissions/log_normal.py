@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from forback.emissions.columnwise import Columnwise, for_each_state
 from forback.emissions.correlated import LOG_ROOT_2_PI
 from forback.emissions.family import Family, Links, Parameters
-from forback.emissions.gaussian import normal_estimates
+from forback.emissions.gaussian import Moments, normal_estimates
 from forback.emissions.scales import least_variances, typical
 from forback.emissions.special import (
     full_log,
@@ -87,7 +87,7 @@ class LogNormal(Columnwise):
         return {"log_means": Link(), "log_variances": Positive(least, spread=True)}
 
     def estimates(self, totals: Floats, links: Links) -> Parameters:
-        return normal_estimates(self.parameters, self._sums(totals), links)
+        return normal_estimates(self.parameters, Moments(*self._sums(totals)), links)
 
     def features(self, sample: Floats) -> Floats:
         return positive_logs(sample)

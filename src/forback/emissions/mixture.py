@@ -169,11 +169,12 @@ class GaussianMixture(Family):
         self._components.add_statistics(x, shares, totals[split:])
         scratch.give_back()
 
-    def estimates(self, totals: Floats, links: Any) -> Parameters:
+    def estimates(self, totals: Floats, links: Any, update: Any = Gaussian.estimates) -> Parameters:
+        """`update` estimates the components, as a `Gaussian` with K * M states."""
         shape, split = self.weights.shape, self.weights.size
         weights = links["weights"].from_counts(self.weights, totals[:split].reshape(shape))
         flat: Any = {name: _FlatLink(links[name], shape) for name in self.parameter_names[1:]}
-        return {"weights": weights} | self._nested(self._components.estimates(totals[split:], flat))
+        return {"weights": weights} | self._nested(update(self._components, totals[split:], flat))
 
     def reported(self) -> Parameters:
         return {"weights": self.weights} | self._nested(self._components.reported())

@@ -76,8 +76,12 @@ class Poisson(Columnwise):
     def links(self, sample: Floats) -> Links:
         return {"rates": Positive()}
 
+    def moments(self, totals: Floats) -> Floats:
+        """The weights and the weighted counts, each shaped like the rates."""
+        return self._sums(totals)
+
     def estimates(self, totals: Floats, links: Links) -> Parameters:
-        weights, counts = self._sums(totals)
+        weights, counts = self.moments(totals)
         return {"rates": links["rates"].average(self.rates, counts, weights)}
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import add
 from typing import Any, NamedTuple
@@ -28,11 +28,23 @@ _OBSERVATIONS = slice(-1)  # labels travel as a last column
 class Point(NamedTuple):
     parameters: Parameters
     objective: float
-    """The log-likelihood, of the labels too, plus what pseudo-counts add."""
+    """The log-likelihood, of the labels too, plus what priors add."""
     following: Parameters
     """Where a step leads from here."""
     visits: Floats
     """(K,): the expected number of steps in each state."""
+
+
+class Prior:
+    """What is believed of a family's parameters, beyond pseudo-counts. This one is flat."""
+
+    def estimates(self, family: Any, totals: Floats, links: Links) -> Parameters:
+        """The maximisation step."""
+        return family.estimates(totals, links)
+
+    def log_density(self, parameters: Parameters) -> float:
+        """Up to a constant."""
+        return 0.0
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,7 @@ class Trainer:
     links: Links
     tick: Callable[[], Any] = bool
     """Called after each pass over the data."""
+    prior: Prior = field(default_factory=Prior)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"tick": bool}  # a progress bar stays in its own process
@@ -56,7 +69,7 @@ class Trainer:
             pose, job = partial(self.problem, parameters, family), partial(self._sums, family)
             total, visits, totals, *counts = reduce(_added, data.solve(pose, job, both_ways=True))
             if (objective := float(total) + self.log_prior(parameters)) > -math.inf:
-                following = family.estimates(totals, self.links)
+                following = self.prior.estimates(family, totals, self.links)
                 following |= self.form.estimates(parameters, counts, self.links)
                 return Point(parameters, objective, following, visits)
         except (InvalidEvidenceError, np.linalg.LinAlgError):
@@ -95,8 +108,12 @@ class Trainer:
             self.tick()
 
     def log_prior(self, parameters: Parameters) -> float:
-        priors = (k.log_prior(parameters[name]) for name, k in self.links.items() if k.pseudocount)
-        return sum(priors) + self.form.log_prior(parameters, self.links)
+        links = self.links.items()
+        counts = sum(
+            k.log_prior(parameters[n]) for n, k in links if np.count_nonzero(k.pseudocount)
+        )
+        chain = self.form.log_prior(parameters, self.links)
+        return counts + chain + self.prior.log_density(parameters)
 
     def problem(
         self, parameters: Parameters, family: Family, data: Data, labels: bool = True

@@ -200,7 +200,7 @@ def _with_pseudocounts(trainer: Trainer) -> Trainer:
     """A start or a move that sinks to nothing early in a run would take long to come back."""
     least = {"start": 0.5, "transitions": 0.05, "transitions.intercepts": 0.05, "end": 0.05}
     links = {
-        name: replace(link, pseudocount=max(link.pseudocount, least.get(name, 0)))
+        name: replace(link, pseudocount=np.maximum(link.pseudocount, least.get(name, 0)))
         for name, link in trainer.links.items()
     }
     return replace(trainer, links=links)
