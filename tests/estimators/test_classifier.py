@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import cross_val_score
+
+from forback import estimators as hmm
+
+
+def ramps():
+    """Only the order of their values tells the classes apart."""
+    rng, labels = np.random.default_rng(0), ["up", "down", "up"] * 6
+    levels = ([0, 3] if label == "up" else [3, 0] for label in labels)
+    return [rng.normal(np.repeat(pair, rng.integers(8, 15, 2))) for pair in levels], labels
+
+
+def left_to_right():
+    model = hmm.GaussianHMM(2, init_params="mc", random_state=0)
+    model.startprob_, model.transmat_ = [1, 0], [[0.5, 0.5], [0, 1]]
+    return model
+
+
+def test_it_follows_bayes_rule_for_either_form_of_input():
+    X, y = ramps()
+    rows, lengths = np.concatenate(X), list(map(len, X))
+    classifier = hmm.SequenceClassifier(left_to_right()).fit(rows, y, lengths)
+    joint = np.log([1 / 3, 2 / 3]) + [[m.score(x) for m in classifier.estimators_] for x in X]
+    expected = joint - np.logaddexp.reduce(joint, axis=1, keepdims=True)
+    assert_allclose(classifier.predict_log_proba(X), expected, atol=1e-9)
+    assert_allclose(classifier.predict_proba(rows, lengths), np.exp(expected), atol=1e-9)
+    assert_array_equal(classifier.predict(X), y)
+    assert set(classifier.set_params(priors=[1, 0]).fit(X, y).predict(X)) == {"down"}
+
+
+def test_cross_validation_keeps_assigned_parameters():
+    classifier = hmm.SequenceClassifier(left_to_right())
+    assert clone(classifier).estimator.transmat_ == classifier.estimator.transmat_
+    assert_array_equal(cross_val_score(classifier, *ramps(), cv=2), 1)
+
+
+def test_the_classes_share_an_alphabet():
+    X, y = np.array([[0, 0, 1], [2, 2, 1]]), [7, 9]
+    strict = hmm.SequenceClassifier(hmm.CategoricalHMM()).fit(X, y)
+    assert_array_equal(strict.predict_proba(X), np.eye(2))
+    with pytest.raises(ValueError, match="sequence 1 is impossible in every class"):
+        strict.predict([[1], [0, 2, 2]])
+    smoothed = strict.set_params(estimator__emissionprob_prior=1.1).fit(X, y)
+    assert smoothed.predict([[0, 2, 2]]) == [9]
+
+
+def test_mistakes_are_named():
+    classifier, (X, y) = hmm.SequenceClassifier(left_to_right()), ramps()
+    with pytest.raises(NotFittedError):
+        classifier.predict(X)
+    with pytest.raises(ValueError, match="17 labels, but X has 18 sequences"):
+        classifier.fit(X, y[1:])
+    with pytest.raises(ValueError, match="come with lengths"):
+        classifier.fit(np.concatenate(X), y)
+    with pytest.raises(ValueError, match=r"priors has shape \(1,\)"):
+        classifier.set_params(priors=[1]).fit(X, y)
