@@ -11,6 +11,7 @@ from benchmarks import (
     cluster,
     command,
     crf,
+    estimators,
     genome,
     startup,
     streams,
@@ -20,7 +21,7 @@ from benchmarks import (
 
 _STATES = {"ordinary": [2, 3, 8, 16, 50, 256, 1024], "hard": [3, 8, 16, 50]}
 _KINDS = {"ordinary": workloads.ORDINARY, "hard": workloads.HARD}
-_OTHER_PARTS = "training", "streams", "genome", "banded", "cluster", "crf", "command"
+_OTHER_PARTS = "training", "streams", "genome", "banded", "cluster", "crf", "estimators", "command"
 _PRODUCTS = {"smooth": 2, "log_likelihood": 1, "viterbi": 1}  # vector-matrix products a step
 
 
@@ -53,6 +54,8 @@ def main():
         cluster.report()
     if "crf" in options.parts:
         crf.report(options.states)
+    if "estimators" in options.parts:
+        estimators.report(options.states, options.shapes, options.steps)
     if "command" in options.parts:
         command.report(options.steps)
 
