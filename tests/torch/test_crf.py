@@ -199,6 +199,39 @@ def test_it_compiles_into_one_graph():
     )
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("with_grad", [False, True])
+def test_a_trace_follows_its_input_or_is_refused(with_grad):
+    crf, example, given = layer(), batch(), batch(3, 4)
+    with torch.set_grad_enabled(with_grad):
+        traced = torch.jit.trace(crf, example)
+    found, expected = (with_gradients(f(*given), given[0], crf.transitions) for f in (traced, crf))
+    assert_close(found, expected, **TIGHT)
+    with pytest.raises(RuntimeError, match="as a constant"):
+        torch.jit.trace(lambda emissions: crf.marginals(emissions), example[0])
+
+
+def test_a_second_derivative_is_refused_and_not_taken_for_zero():
+    emissions, tags, mask = batch()
+    with pytest.raises(RuntimeError, match="no second derivative"):
+        torch.autograd.grad(layer()(emissions, tags, mask), emissions, create_graph=True)
+
+
+def test_private_hooks_are_refused():
+    for name in {name for name in vars(torchcrf.CRF) if re.match("_[a-z]", name)}:
+        with pytest.raises(TypeError, match=f"overrides {name}.*never call"):
+            type("Own", (CRF,), {name: len})
+    assert type("Own", (CRF,), {"_helper": len})(3).num_tags == 3
+
+
+def test_what_is_no_tensor_is_named():
+    emissions, tags, mask = batch()
+    with pytest.raises(TypeError, match="mask must be a tensor; got ndarray"):
+        layer()(emissions, tags, mask.numpy())
+    with pytest.raises(TypeError, match="transitions must be a tensor; got list"):
+        log_partition(emissions, [[0.0] * 3] * 3)
+
+
 @pytest.mark.parametrize(
     ("names", "pattern"),
     [

@@ -11,6 +11,8 @@ from forback.parameters import require_count
 from forback.torch import functions
 from forback.torch.schemes import allowed_by_scheme
 
+_HOOKS = "_compute_normalizer", "_compute_score", "_validate", "_viterbi_decode"
+
 
 class CRF(nn.Module):
     """A linear-chain conditional random field, with pytorch-crf's interface and parameters.
@@ -122,3 +124,11 @@ class CRF(nn.Module):
 
     def extra_repr(self) -> str:
         return f"num_tags={self.num_tags}"
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        if found := [name for name in _HOOKS if hasattr(cls, name)]:
+            raise TypeError(
+                f"{cls.__name__} overrides {', '.join(found)}, which is private to pytorch-crf and "
+                "which forback would never call; override forward or decode"
+            )
+        super().__init_subclass__(**options)

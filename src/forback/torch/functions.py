@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from forback.engine import inference
 from forback.torch.batches import Batch, scores_of
@@ -32,6 +31,7 @@ def log_partition(
         start, end: (K,) scores of the first and the last tag. They default to zeros.
         mask: Shaped like `emissions` without its last axis. The steps where it is off are skipped.
     """
+    _require_tensors(emissions=emissions, transitions=transitions, start=start, end=end, mask=mask)
     if emissions.dim() == 2:
         mask = None if mask is None else mask[None]
         return log_partition(emissions[None], transitions, start, end, mask, batch_first=True)[0]
@@ -48,6 +48,7 @@ def batch_major(
     emissions: Tensor, mask: Tensor | None, tags: Tensor | None, count: int, batch_first: bool
 ) -> tuple[Any, ...]:
     """Check the shapes, and put the batch first."""
+    _require_tensors(emissions=emissions, mask=mask, tags=tags)
     shape, order = tuple(emissions.shape), "batch, steps" if batch_first else "steps, batch"
     if len(shape) != 3 or shape[2] != count or 0 in shape:
         raise ValueError(f"emissions has shape {shape}, but must be ({order}, {count}), not empty")
@@ -64,17 +65,29 @@ def batch_major(
     return given if batch_first else tuple(x if x is None else x.transpose(0, 1) for x in given)
 
 
+def _require_tensors(**arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is not None and not isinstance(value, Tensor):
+            raise TypeError(f"{name} must be a tensor; got {type(value).__name__}")
+
+
 def surprisal(
     emissions: Tensor, transitions: Tensor, start: Tensor, end: Tensor, mask: Any, tags: Any
 ) -> Tensor:
     """(B,): -log P(tags) or, without them, the log partition. The batch comes first."""
     scores = emissions, transitions, start, end
     derivatives = torch.is_grad_enabled() and any(x.requires_grad for x in scores)
+    if _is_tracing():  # a trace sees only operators, and serves with or without gradients
+        return _operator(*scores, mask, tags, True)[0]
     if torch.compiler.is_compiling():
         return _operator(*scores, mask, tags, derivatives)[0]
     if derivatives:  # an operator's dispatch would take as long as a small batch
         return _Surprisal.apply(*scores, mask, tags)  # type: ignore[no-untyped-call]
     return _solve(*scores, mask, tags, False)[0]
+
+
+def _is_tracing() -> bool:
+    return torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
 
 
 def _solve(
@@ -112,6 +125,8 @@ def _result_type(emissions: Tensor, transitions: Tensor) -> torch.dtype:
 
 
 def _backward(context: Any, upstream: Tensor, *_: Any) -> tuple[Any, ...]:
+    if torch.is_grad_enabled():  # the saved derivatives would pass for constants
+        raise RuntimeError("forback.torch has no second derivative; leave out create_graph=True")
     by_emission, by_score = context.saved_tensors
     sums = (upstream.to(by_score.device).double() @ by_score).view(-1, by_emission.shape[2])
     sums = sums.to(upstream.device, upstream.dtype)
@@ -125,7 +140,7 @@ class _Surprisal(torch.autograd.Function):
         context.save_for_backward(*derivatives)
         return values
 
-    backward = staticmethod(once_differentiable(_backward))  # type: ignore[assignment]
+    backward = staticmethod(_backward)  # type: ignore[assignment]
 
 
 _operator = torch.library.custom_op("forback::surprisal", _solve, mutates_args=())
@@ -146,7 +161,7 @@ def _shapes(emissions: Tensor, transitions: Tensor, *others: Any) -> tuple[Tenso
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def best_paths(emissions: Tensor, scores: tuple[Tensor, ...], mask: Any) -> list[list[int]]:
-    batch = _usable(Batch(emissions, scores_of(*scores), mask))
+    batch = _usable(emissions, scores, mask)
     tags = batch.query(batch.rows).ask(inference.best_path)[0].tolist()
     bounds = zip(batch.firsts.tolist(), batch.lasts.tolist(), strict=True)
     return [tags[first : last + 1] for first, last in bounds]
@@ -154,11 +169,17 @@ def best_paths(emissions: Tensor, scores: tuple[Tensor, ...], mask: Any) -> list
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def marginals(emissions: Tensor, scores: tuple[Tensor, ...], mask: Any) -> Tensor:
-    batch = _usable(Batch(emissions, scores_of(*scores), mask))
+    batch = _usable(emissions, scores, mask)
     return batch.padded(batch.query(batch.rows).ask(inference.beliefs, True)[0], emissions)
 
 
-def _usable(batch: Batch) -> Batch:
+def _usable(emissions: Tensor, scores: tuple[Tensor, ...], mask: Any) -> Batch:
+    if _is_tracing():
+        raise RuntimeError(
+            "a trace would keep the answer of decode or marginals as a constant; trace the network "
+            "alone, and call them on its output"
+        )
+    batch = Batch(emissions, scores_of(*scores), mask)
     if (unusable := batch.set_aside_unusable()) is not None:
         raise ValueError(f"sequence {unusable.argmax()} has a score of NaN or +inf")
     return batch
