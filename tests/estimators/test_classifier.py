@@ -49,6 +49,17 @@ def test_the_classes_share_an_alphabet():
     assert smoothed.predict([[0, 2, 2]]) == [9]
 
 
+def test_a_flat_start_recognises_spoken_digits(data):
+    with np.load(data / "fsdd_mfcc.npz") as file:
+        rows, lengths, digits, held = file["X"], file["lengths"], file["digit"], file["take"] < 5
+    by_row, moves = held.repeat(lengths), np.eye(8) + np.eye(8, k=1)
+    stages = hmm.GaussianHMM(8, init_params="c")
+    stages.startprob_, stages.transmat_ = np.eye(8)[0], moves / moves.sum(axis=1, keepdims=True)
+    stages.means_ = [rows[~by_row].mean(axis=0)] * 8
+    classifier = hmm.SequenceClassifier(stages).fit(rows[~by_row], digits[~held], lengths[~held])
+    assert classifier.score(rows[by_row], digits[held], lengths=lengths[held]) > 0.977
+
+
 def test_mistakes_are_named():
     classifier, (X, y) = hmm.SequenceClassifier(left_to_right()), ramps()
     with pytest.raises(NotFittedError):

@@ -131,6 +131,32 @@ def test_a_search_keeps_what_was_given():
     assert_allclose(model.means_[:, 0], [4, 0], atol=0.3)
 
 
+@pytest.mark.parametrize("params", ["tmc", "mc"])
+def test_an_even_chain_that_is_not_learnt_leaves_the_states_in_order(params):
+    for seed in range(6):
+        model = hmm.GaussianHMM(2, params=params, random_state=seed).fit(X)
+        assert_allclose(model.means_[:, 0], [0, 4], atol=0.3)
+
+
+def test_lengths_may_be_a_column():
+    model, column = assigned(columns=1), pd.DataFrame({"rows": [150, 250]})
+    for lengths in column, column.to_numpy():
+        assert model.score(X, lengths) == model.score(X, [150, 250])
+
+
+def test_a_flat_step_is_explained():
+    with pytest.raises(ValueError, match=r"single step as \[row\]"):
+        assigned().predict([0.0, 1.0])
+
+
+def test_a_property_of_a_subclass_keeps_its_own_error():
+    class Own(hmm.GaussianHMM):
+        levels = property(lambda self: self.means_[:, 0])
+
+    with pytest.raises(AttributeError, match="means_"):
+        _ = Own().levels
+
+
 def test_given_means_keep_their_order():
     model = hmm.GaussianHMM(2, init_params="stc")
     model.means_ = [[3], [1]]

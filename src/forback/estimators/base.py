@@ -296,8 +296,9 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         super().__setattr__(name, value)
 
     def __getattr__(self, name: str) -> Any:
-        advice = f", which is private to hmmlearn. {ADVICE}" if name in HOOKS else ""
-        raise AttributeError(f"this {type(self).__name__} has no attribute {name!r}{advice}")
+        if name in HOOKS:
+            raise AttributeError(f"{name} is private to hmmlearn, and absent here. {ADVICE}")
+        return super().__getattribute__(name)  # or a property's own error would be lost
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: x for name, x in super().__getstate__().items() if name != "_built"}

@@ -32,15 +32,21 @@ def read_rows(X: Any, name: str = "X") -> NDArray[Any]:
 
 def with_columns(rows: NDArray[Any], model: Any) -> NDArray[Any]:
     if rows.shape[1] != (columns := model.emissions.columns):
+        cure = (
+            "a flat array is one column, so write a single step as [row]"
+            if rows.shape == (columns, 1)
+            else "put several sequences end to end, and pass their lengths"
+        )
         raise ValueError(
-            f"X has shape {rows.shape}, but this model takes (n_samples, {columns}); put several "
-            "sequences end to end, and pass their lengths"
+            f"X reads as shape {rows.shape}, but this model takes (n_samples, {columns}); {cure}"
         )
     return rows
 
 
 def read_lengths(lengths: Any) -> Any:
-    return [lengths] if np.isscalar(lengths) else lengths
+    """Also one number, or a column such as a table's groups give."""
+    is_column = getattr(lengths, "shape", ())[1:] == (1,)
+    return np.ravel(lengths) if is_column or np.isscalar(lengths) else lengths
 
 
 @contextmanager

@@ -69,7 +69,8 @@ class Training:
         }
         search = Search(replace(trainer, links=links), data, template, n_iter, Progress(False))
         found, _ = search.run(None, rng, [])
-        self.parameters = _sorted(search.trainer, found, template) | {n: template[n] for n in given}
+        assigned = {name: template[name] for name in given}
+        self.parameters = _sorted(search.trainer, found, template, given) | assigned
         self._trainer = self._constrained(search.trainer, False)
         if tol > 0 and n_iter > _STEPS_TO_CONFIRM:
             ascent = Ascent(self._trainer, data, self.parameters)
@@ -98,8 +99,11 @@ class Training:
         return notes
 
 
-def _sorted(trainer: Trainer, found: Parameters, template: Parameters) -> Parameters:
-    """In the order of their means, unless the priors tell the states apart."""
+def _sorted(
+    trainer: Trainer, found: Parameters, template: Parameters, given: set[str]
+) -> Parameters:
+    """In the order of their means, unless the priors or what was given tell the states apart."""
+    links = {n: replace(x, frozen=x.frozen and n in given) for n, x in trainer.links.items()}
     point = Point(found, 0.0, found, np.zeros(trainer.family.n_states))
-    ordered = in_order(trainer, point, template, None).parameters
+    ordered = in_order(replace(trainer, links=links), point, template, None).parameters
     return ordered if isclose(trainer.log_prior(ordered), trainer.log_prior(found)) else found
