@@ -3,31 +3,33 @@
 import argparse
 import itertools
 import math
+from importlib import import_module
 from statistics import geometric_mean
 
-from benchmarks import (
-    banded,
-    cells,
-    cluster,
-    command,
-    crf,
-    genome,
-    startup,
-    streams,
-    training,
-    workloads,
-)
+from benchmarks import cells, workloads
 
 _STATES = {"ordinary": [2, 3, 8, 16, 50, 256, 1024], "hard": [3, 8, 16, 50]}
 _KINDS = {"ordinary": workloads.ORDINARY, "hard": workloads.HARD}
-_OTHER_PARTS = "training", "streams", "genome", "banded", "cluster", "crf", "command"
+_OTHER_PARTS = {
+    "startup": (),
+    "training": ("states", "shapes", "steps"),
+    "streams": ("states",),
+    "genome": ("steps",),
+    "banded": ("states",),
+    "cluster": (),
+    "crf": ("states",),
+    "estimators": ("states", "shapes", "steps"),
+    "command": ("steps",),
+    **dict.fromkeys(["coding", "switching", "trees", "namesakes"], ()),
+}
+"""Each is a module, with the options that its `report` takes."""
 _PRODUCTS = {"smooth": 2, "log_likelihood": 1, "viterbi": 1}  # vector-matrix products a step
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     for name, choices in [
-        ("parts", ("startup", *_KINDS, *_OTHER_PARTS)),
+        ("parts", (*_KINDS, *_OTHER_PARTS)),
         ("kinds", workloads.ORDINARY + workloads.HARD),
         ("shapes", workloads.SHAPES),
         ("verbs", cells.VERBS),
@@ -36,25 +38,12 @@ def main():
     parser.add_argument("--states", nargs="+", type=int)
     parser.add_argument("--steps", type=int, help="rows of data in each cell")
     options = parser.parse_args()
-    if "startup" in options.parts:
-        startup.report()
-    for part in _KINDS:
-        if part in options.parts:
+    for part in options.parts:
+        if part in _KINDS:
             _report(part, options)
-    if "training" in options.parts:
-        training.report(options.states, options.shapes, options.steps)
-    if "streams" in options.parts:
-        streams.report(options.states)
-    if "genome" in options.parts:
-        genome.report(options.steps)
-    if "banded" in options.parts:
-        banded.report(options.states)
-    if "cluster" in options.parts:
-        cluster.report()
-    if "crf" in options.parts:
-        crf.report(options.states)
-    if "command" in options.parts:
-        command.report(options.steps)
+        else:
+            given = (getattr(options, name) for name in _OTHER_PARTS[part])
+            import_module(f"benchmarks.{part}").report(*given)
 
 
 def _report(part, options):
