@@ -29,6 +29,7 @@ def test_every_excuse_is_a_documented_difference():
     assert [row for row in EXCUSES.values() if f"\n| {row} |" not in table] == []
 
 
+@pytest.mark.peer_suite
 @pytest.mark.skipif(hmmlearn.__version__ != "0.3.3", reason="the cases are those of 0.3.3")
 def test_hmmlearns_public_cases_pass(tmp_path):
     folder, report = Path(hmmlearn.__file__).parent / "tests", tmp_path / "report.xml"
