@@ -60,7 +60,7 @@ def _segments(found: Matched, path: Any, bed: bool) -> pl.DataFrame:
     starts = np.unique(np.concatenate([firsts, *_changes(path)]))
     stops, owners = np.append(starts[1:], len(path)), firsts.searchsorted(starts, "right") - 1
     offsets, states = firsts[owners], state_column(found.model, path[starts])
-    keys = data.keys[owners] if data.keys.width else data.keys
+    keys = data.keys_of(owners)
     if bed:  # it counts from 0, and leaves out the end
         bounds = [pl.Series("start", starts - offsets), pl.Series("end", stops - offsets)]
         return table_of(keys, found.names, [*bounds, states])

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from forback.emissions import Categorical, Independent
+from forback.emissions.independent import names_in
 from forback.engine.arithmetic import Floats
 from forback.io.cells import folded
 from forback.io.tables import Table
@@ -77,14 +78,18 @@ def _loosely(word: str) -> Any:
         return folded(word)
 
 
+def families_of(model: HMM) -> list[tuple[Any, list[int]]]:
+    """Each of the model's families, with the places of its columns."""
+    if not isinstance(whole := model.emissions, Independent):
+        return [] if whole is None else [(whole, list(range(whole.columns)))]
+    return [
+        (part, list(map(whole.names.index, names_in(key)))) for key, part in whole.parts.items()
+    ]
+
+
 def categoricals(model: HMM) -> dict[int, Categorical]:
     """The families of the model's columns that hold symbols, by the column's place."""
-    if not isinstance(family := model.emissions, Independent):
-        return {0: family} if isinstance(family, Categorical) else {}
-    parts = {key[0] if isinstance(key, tuple) else key: part for key, part in family.parts.items()}
-    return {
-        family.names.index(n): part for n, part in parts.items() if isinstance(part, Categorical)
-    }
+    return {own[0]: part for part, own in families_of(model) if isinstance(part, Categorical)}
 
 
 def with_emissions(model: HMM, change: Callable[[Categorical], Categorical]) -> HMM:

@@ -46,6 +46,9 @@ class Dataset:
         z = None if self.covariates is None else self.covariates[rows]
         return {"x": self.x[rows], "lengths": self.lengths[sequences], "covariates": z}
 
+    def keys_of(self, sequences: Integers) -> pl.DataFrame:
+        return self.keys[sequences] if self.keys.width else self.keys
+
     def in_parts(self, fill: Callable[[slice, dict[str, Any]], Any], size: int | None) -> None:
         """Call `fill` with some rows and their arguments, whole sequences of about `size` rows."""
         bounds = np.append(0, self.lengths.cumsum())

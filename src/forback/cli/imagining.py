@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from forback.cli.coding import categoricals
+from forback.cli.coding import categoricals, families_of
 from forback.cli.inputs import Inputs
 from forback.cli.matching import covariate_names, matched
 from forback.cli.messages import about, say
 from forback.cli.results import probability_columns, state_column, table_of
 from forback.cli.tabular import Selection
-from forback.emissions import Categorical, Independent
+from forback.emissions import Categorical
 from forback.engine.arithmetic import Floats
 from forback.forecasts import Forecast
 from forback.io import models
@@ -40,11 +40,7 @@ def forecast(inputs: Inputs, steps: int, future: Path | None, output: Path | Non
         found.data.in_parts(forecast_part, None if ahead is None else 1)
         probs = np.concatenate(parts)
         count, probs = len(probs), probs.reshape(-1, probs.shape[-1])
-        keys = (
-            found.data.keys[np.arange(count).repeat(steps)]
-            if found.data.keys.width
-            else found.data.keys
-        )
+        keys = found.data.keys_of(np.arange(count).repeat(steps))
         names = found.data.columns.get("x") or ["letter"]
         results = [pl.Series("steps_ahead", np.tile(np.arange(1, steps + 1), count))]
         results += probability_columns(found.model, probs)
@@ -55,18 +51,9 @@ def forecast(inputs: Inputs, steps: int, future: Path | None, output: Path | Non
 
 def _observations(model: HMM, names: list[str], probs: Floats) -> list[pl.Series]:
     """Each column's mean and range or, if it holds symbols, their probabilities."""
-    parts: Any = [] if model.emissions is None else [(model.emissions, names)]
-    if isinstance(whole := model.emissions, Independent):
-        places = (
-            [whole.names.index(n) for n in (k if isinstance(k, tuple) else [k])]
-            for k in whole.parts
-        )
-        parts = [
-            (part, [names[d] for d in own])
-            for part, own in zip(whole.parts.values(), places, strict=True)
-        ]
     columns = []
-    for family, own in parts:
+    for family, places in families_of(model):
+        own = [names[place] for place in places]
         if isinstance(family, Categorical):
             shares = zip(family.symbols, (probs @ family.probs).T, strict=True)
             columns += [pl.Series(f"p_{own[0]}_{symbol}", share) for symbol, share in shares]

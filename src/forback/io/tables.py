@@ -41,7 +41,6 @@ class Table:
         }
         for note in grid.layout.notes:
             say(f"{name} {note}.")
-        self._named = [key for key in self.names if given[int(key)]]
         self._blank_rows = options.blank_rows or ("missing" if grid.typed else None)
         whole = options.live or grid.typed
         self._batches = grid.batches if whole else self._without_footer(grid.batches)
@@ -50,7 +49,7 @@ class Table:
         if not len(self.head):
             raise ValueError("has no rows of data")
         self._ahead = deque([self.head])
-        self.keys = [k for k in self.names if k in self._named or self.head[k].count()]
+        self.keys = [k for k in self.names if given[int(k)] or self.head[k].count()]
         """The columns that are not just margins."""
         for key in self.keys:
             if self.head[key].dtype == pl.String and self.kind(key) == "number":

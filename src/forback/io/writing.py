@@ -66,11 +66,8 @@ def _as_text(batch: pl.DataFrame) -> pl.DataFrame:
 
 
 def _defused(cells: pl.Series) -> pl.Series:
-    if isinstance(cells.dtype, pl.Enum):
-        safe = (_defused(labels := cells.dtype.categories) == labels).all()
-        return cells if safe else _defused(cells.cast(pl.String))
-    if cells.dtype == pl.Categorical:
-        return _defused(cells.cast(pl.String))
+    if cells.dtype in (pl.Enum, pl.Categorical):  # as a Parquet file's text may be
+        cells = cells.cast(pl.String)
     if cells.dtype != pl.String or _begins_safely(cells):
         return cells
     risky = cells.str.contains(_FORMULA)
