@@ -20,6 +20,7 @@ _OTHER_PARTS = {
     "crf": ("states",),
     "estimators": ("states", "shapes", "steps"),
     "command": ("steps",),
+    "breadth": ("steps", "only"),
     **dict.fromkeys(["coding", "switching", "trees", "namesakes"], ()),
 }
 """Each is a module, with the options that its `report` takes."""
@@ -37,6 +38,7 @@ def main():
         parser.add_argument(f"--{name}", nargs="+", choices=choices, default=choices)
     parser.add_argument("--states", nargs="+", type=int)
     parser.add_argument("--steps", type=int, help="rows of data in each cell")
+    parser.add_argument("--only", metavar="PATTERN", help="the cells of the breadth part to run")
     options = parser.parse_args()
     for part in options.parts:
         if part in _KINDS:

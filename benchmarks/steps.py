@@ -11,6 +11,7 @@ import numpy as np
 from dynamax import hidden_markov_model as dynamax_models
 from hmmlearn import hmm
 from numpy.testing import assert_allclose
+from scipy.sparse import issparse
 
 import forback as fb
 from benchmarks.timing import quickest
@@ -36,6 +37,11 @@ def forback(work):
 
 
 def hmmlearn(work):
+    step = hmmlearn_step(work)
+    return lambda: quickest(step) * 1e9 / len(work.x)
+
+
+def hmmlearn_step(work):
     """Its two halves are called directly, as a mixture's `fit` always runs k-means first."""
     x, family = work.x.reshape(len(work.x), -1), work.model.emissions
     options = {"n_components": family.n_states, "implementation": "scaling"}
@@ -62,12 +68,15 @@ def hmmlearn(work):
     for name, values in expected.items():
         found = vars(peer).get(f"_{name}", getattr(peer, name))  # it expands diagonal covariances
         assert_allclose(found, values, atol=1e-7, err_msg=f"hmmlearn disagrees on {name}")
-    return lambda: quickest(step) * 1e9 / len(x)
+    return step
 
 
 def _in_hmmlearns_terms(model):
     names = {"probs": "emissionprob_", "variances": "covars_", "covariances": "covars_"}
-    terms = {"startprob": model.start, "transmat": model.transitions} | model.emissions.parameters
+    moves = model.transitions.toarray() if issparse(model.transitions) else model.transitions
+    terms = {"startprob": model.start, "transmat": moves} | model.emissions.parameters
+    if isinstance(model.emissions, fb.Gaussian) and model.emissions.means.ndim == 1:
+        terms |= {name: terms[name][:, None] for name in ("means", "variances")}
     return {names.get(name, f"{name}_"): values for name, values in terms.items()}
 
 
