@@ -1,4 +1,4 @@
-"""What other containers and the estimators cost beside the same call on an array of numbers."""
+"""What other containers and the estimators cost beside the same call on a NumPy array."""
 
 import itertools
 from functools import partial
@@ -24,14 +24,14 @@ def cells(steps, chosen):
             yield Cell(name, rows, own / rows, other / rows, "array")
 
 
-def _each(case, containers, chosen, plain=None, names=verbs.COMMON):
-    """`containers` make x, or x and the options that go with it. `plain` replaces the case's x."""
+def _each(case, containers, chosen):
+    """`containers` make x, or x and the options that go with it."""
     for label, make in containers.items():
-        if wanted := [verb for verb in names if chosen(f"{verb}: {label}")]:
+        if wanted := [verb for verb in verbs.COMMON if chosen(f"{verb}: {label}")]:
             x, options = made if isinstance(made := make(), tuple) else (made, case.options)
         for verb in wanted:
             run = partial(verbs.VERBS[verb], case.model)
-            array = partial(run, case.x if plain is None else plain, **case.options)
+            array = partial(run, case.x, **case.options)
             yield f"{verb}: {label}", partial(run, x, **options), array, len(case.x)
 
 
@@ -64,18 +64,15 @@ def _symbols(steps, chosen):
     case = cases.make("words", "dense", _STATES, "one", steps)
     words = case.x
     containers = {
-        "array of words": lambda: words,
         "list of words": words.tolist,
         "pandas words": lambda: pd.Series(words),
         "pandas categories": lambda: pd.Series(words, dtype="category"),
         "Polars words": lambda: pl.Series(words),
         "Polars categories": lambda: pl.Series(words, dtype=pl.Categorical),
     }
-    yield from _each(case, containers, chosen, pd.Index(cases.WORDS).get_indexer(words))
+    yield from _each(case, containers, chosen)
     case = cases.make("letters", "dense", _STATES, "one", steps)
-    letters, places = case.x, np.searchsorted(case.model.emissions.symbols, case.x)
-    containers = {"string": lambda: "".join(letters.tolist()), "array of letters": lambda: letters}
-    yield from _each(case, containers, chosen, places)
+    yield from _each(case, {"string": lambda: "".join(case.x.tolist())}, chosen)
 
 
 def _mixed(steps, chosen):

@@ -92,7 +92,7 @@ def deeptime(case, verb):
 
 
 def hmmlearn(case, verb):
-    """Its kernels in logarithms, which are the ones that it has for these verbs, and its classes."""
+    """Its kernels in logarithms, and the two halves of its training step."""
     if (moves := _fixed_matrix(case)) is None:
         return None
     start = case.model.start.copy()
@@ -106,6 +106,7 @@ def hmmlearn(case, verb):
     if verb in ("viterbi", "messages"):
         return _by_sequence(case, solve, verb, exponentiate=False)
     trainable = type(case.model.emissions) in (fb.Gaussian, fb.Categorical, fb.GaussianMixture)
+    trainable &= len(case.x) > 10 * len(moves)  # it has no rule for a state that is never visited
     if verb == "fit" and trainable and case.x.dtype.kind in "if" and not _has_gaps(case):
         step = steps.hmmlearn_step(Workload(case.model, case.x, case.lengths))
         return lambda: [step() for _ in range(verbs.STEPS)] and None

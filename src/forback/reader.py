@@ -14,7 +14,7 @@ from forback.engine.memory import require_memory
 from forback.engine.problem import Chain
 from forback.parameters import Names, floats
 from forback.queries import Query
-from forback.sequences import Format, Sequences, read
+from forback.sequences import Format, Sequences, read, read_coded
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Reader:
         if covariates is not None and (named := self.naming(covariates)) is not self:
             return named.query(x, lengths, by, None, numbers)
         expected = self.expected
-        values, sequences = read(x, lengths, by, expected)
+        values, sequences = read_coded(x, lengths, by, expected)
         if numbers:
             require_memory(8 * numbers * len(values), "the result", "pass fewer steps at a time")
         if expected.others and covariates is None and sequences.library is not None:

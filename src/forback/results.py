@@ -12,8 +12,11 @@ from numpy.typing import NDArray
 from forback.display import counted, table
 from forback.engine.arithmetic import Floats, Integers
 from forback.engine.beam import Pruning
+from forback.engine.threads import in_parts
 from forback.parameters import ByState, Names, by_state, listing, require_shape
 from forback.sequences import Sequences
+
+_CACHED = 1 << 17  # values
 
 
 @dataclass(repr=False, eq=False)
@@ -52,8 +55,15 @@ class Beliefs:
 
     def to_frame(self) -> Any:
         """A column for each state, in the input's data frame library and with its index."""
-        columns = dict(zip(self.state_names, self.probs.T, strict=True))
-        return make_frame(columns, self._sequences.library, self._sequences.index)
+        by_state, library = np.empty(self.probs.shape[::-1]), _library(self._sequences.library)
+        size = _CACHED // len(by_state) + 1
+        in_parts(lambda t: np.copyto(by_state[:, t], self.probs[t].T), len(self.probs), size)
+        if library != "pandas":
+            return make_frame(dict(zip(self.state_names, by_state, strict=True)), library)
+        import pandas as pd
+
+        names = pd.Index(list(self.state_names))
+        return pd.DataFrame(by_state.T, self._sequences.index, names, copy=False)
 
     def __repr__(self) -> str:
         heading = f"Beliefs: {_extent(self._sequences)}, log-likelihood {self.log_likelihood:.10g}"
@@ -114,8 +124,15 @@ class Path:
 
     def to_frame(self) -> Any:
         """The columns `state` and `label`, in the input's data frame library and with its index."""
-        columns: dict[Hashable, Any] = {"state": self.states, "label": self.labels}
-        return make_frame(columns, self._sequences.library, self._sequences.index)
+        import narwhals
+
+        # The library copies its own text far faster than it converts Python's.
+        numbers, library = np.arange(len(self.state_names)), _library(self._sequences.library)
+        each = make_frame({"state": numbers, "label": _labels(self.state_names, numbers)}, library)
+        if library != "pandas":
+            return narwhals.from_native(each)[self.states].to_native()
+        labels = each["label"].array.take(self.states)
+        return make_frame({"state": self.states, "label": labels}, library, self._sequences.index)
 
     def __repr__(self) -> str:
         first = listing(_labels(self.state_names, self.states[:12]).tolist(), most=12)
@@ -155,11 +172,14 @@ def expectation(probs: Floats, values: Any, names: Names) -> Floats:
     return probs @ rows
 
 
+def _library(of_input: str | None) -> str:
+    return of_input or ("pandas" if find_spec("pandas") else "polars")
+
+
 def make_frame(columns: dict[Hashable, Any], library: str | None, index: Any = None) -> Any:
     import narwhals
 
-    library = library or ("polars" if find_spec("polars") and not find_spec("pandas") else "pandas")
-    if library == "pandas":
+    if (library := _library(library)) == "pandas":
         return narwhals.Implementation.PANDAS.to_native_namespace().DataFrame(columns, index)
     named = {str(name): _of_one_type(column) for name, column in columns.items()}
     return narwhals.from_dict(named, backend=library).to_native()  # type: ignore[arg-type]

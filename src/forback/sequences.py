@@ -2,15 +2,20 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, ValuesView
 from dataclasses import dataclass
+from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from forback.columns import coded, is_long_text, side_by_side
 from forback.display import counted
 from forback.engine.arithmetic import Integers
-from forback.parameters import Names, listing, plain
-from forback.values import ObservationError, Text, as_array, as_objects, as_table, is_missing
+from forback.engine.threads import in_parts
+from forback.grouping import groups_of
+from forback.parameters import Names, listing
+from forback.values import ObservationError, Text, as_array, as_objects, as_table
 
 _ROW_ZERO = np.zeros(1, np.int64)
 
@@ -54,8 +59,9 @@ class Sequences:
         """An array with an entry for each row, in the caller's order."""
         if self.order is None:
             return rows
-        restored = np.empty_like(rows)
-        restored.swapaxes(0, axis)[self.order] = rows.swapaxes(0, axis)
+        restored, order = np.empty_like(rows), self.order
+        source, target = rows.swapaxes(0, axis), restored.swapaxes(0, axis)
+        in_parts(lambda part: target.__setitem__(order[part], source[part]), len(order))
         return restored
 
     def grouped(self, rows: NDArray[Any]) -> NDArray[Any]:
@@ -93,16 +99,22 @@ class Sequences:
 
 def read(x: Any, lengths: Any, by: Any, expected: Format) -> tuple[NDArray[Any], Sequences]:
     """The (T, D) observations, with each sequence's rows together, and where the sequences lie."""
+    values, sequences = read_coded(x, lengths, by, expected)
+    return np.asarray(values), sequences
+
+
+def read_coded(x: Any, lengths: Any, by: Any, expected: Format) -> tuple[Any, Sequences]:
+    """The same, but a long frame that holds text comes as `Columns`."""
     if lengths is not None and by is not None:
         raise ValueError("lengths and by both say where sequences begin; pass only one of them")
-    table = None
-    if type(x) is not np.ndarray:
+    table = keys = None
+    if type(x) is not np.ndarray and type(x) is not list:
         if isinstance(x, Mapping | set | frozenset):
             raise ValueError(f"x is a {type(x).__name__}; pass an array, a list or a data frame")
         if (table := as_table(x)) is None and isinstance(x, Iterator | Sequence | ValuesView):
             x = x if isinstance(x, Text | memoryview) else list(x)
         elif table is not None:
-            x, by = _take_columns(table, by, expected)
+            x, keys = _take_columns(table, by, expected)
     divided = lengths is not None or by is not None
     if _is_nested(x, expected, divided):
         if divided:
@@ -115,8 +127,12 @@ def read(x: Any, lengths: Any, by: Any, expected: Format) -> tuple[NDArray[Any],
             sequences.library, _ = _origin(table)
         return values, sequences
 
-    values = _rows(as_array(x, expected.argument), expected, expected.argument)
-    sequences = _grouped_by(by, len(values)) if by is not None else _cut(lengths, len(values))
+    values = _rows(x if table is not None else as_array(x, expected.argument), expected)
+    if by is None:
+        sequences = _cut(lengths, len(values))
+    else:
+        counts, names, order = groups_of(keys or _read_keys(by, len(values)))
+        sequences = Sequences(counts.cumsum() - counts, counts, names, order)
     if table is not None:
         sequences.library, sequences.index = _origin(table)
     return sequences.grouped(values), sequences
@@ -164,9 +180,9 @@ def _cut(lengths: Any, rows: int) -> Sequences:
     return sequences
 
 
-def _rows(values: NDArray[Any], expected: Format, name: str) -> NDArray[Any]:
+def _rows(values: NDArray[Any], expected: Format, name: str = "") -> NDArray[Any]:
     """One run of observations as (T, D)."""
-    shape, columns = values.shape, expected.columns
+    shape, columns, name = values.shape, expected.columns, name or expected.argument
     if not shape:
         raise ValueError(f"{name} must be a sequence of observations; got {values.item()!r}")
     if not shape[0]:
@@ -200,9 +216,9 @@ def _is_nested(x: Any, expected: Format, divided: bool) -> bool:
     if not len(x):
         return False
     if isinstance(x[0], Text):
-        words = (isinstance(item, Text) and len(item) != 1 for item in x)
         # A column is seldom a list of strings, and often too long to search.
-        return expected.letters and not divided and (any if isinstance(x, list) else all)(words)
+        some = any if isinstance(x, list) else all
+        return expected.letters and not divided and some(map(_is_word, x))
     depth = _depth(x[0])
     if depth != 1 or expected.columns > 1 or expected.states is not None:
         return depth > 1
@@ -231,6 +247,8 @@ def _join(items: Any, expected: Format) -> tuple[NDArray[Any], Sequences]:
         _rows(items[0], expected, f"{expected.argument}[0]")
         values = as_array(items).reshape(-1, expected.columns)
         return values, read_lengths(np.full(len(items), items.shape[1]))
+    if (joined := _joined_at_once(items, expected)) is not None:
+        return joined
     tables = [as_table(item) for item in items]
     parts, order = [], getattr(tables[0], "columns", ())
     for i, (item, table) in enumerate(zip(items, tables, strict=True)):
@@ -248,6 +266,21 @@ def _join(items: Any, expected: Format) -> tuple[NDArray[Any], Sequences]:
     return np.concatenate(parts if alike else list(map(as_objects, parts))), sequences
 
 
+def _joined_at_once(items: Any, expected: Format) -> tuple[NDArray[Any], Sequences] | None:
+    """None unless all are of one plain kind and sound. One by one, each costs microseconds."""
+    kinds = set(map(type, items))
+    try:
+        if kinds == {np.ndarray} and len(set(map(attrgetter("dtype"), items))) == 1:
+            values = np.concatenate(items)
+        elif kinds == {list} or kinds == {str}:
+            values = as_array("".join(items) if str in kinds else list(chain.from_iterable(items)))
+        else:
+            return None
+        return _rows(values, expected), read_lengths(np.fromiter(map(len, items), np.int64))
+    except ValueError:
+        return None
+
+
 def _origin(table: Any) -> tuple[str, Any]:
     index = table.to_native().index if table.implementation.is_pandas() else None
     return table.implementation.value, index
@@ -256,17 +289,16 @@ def _origin(table: Any) -> tuple[str, Any]:
 def _take_columns(
     table: Any, by: Any, expected: Format, order: Sequence[Hashable] = ()
 ) -> tuple[NDArray[Any], Any]:
-    """The observations in a frame or series, and the keys if `by` names columns of it.
+    """The observations in a frame or series, and the columns of keys if `by` names any.
 
     Columns that are named as the states, or as those in `order`, are matched by name.
     """
     if not hasattr(table, "columns"):
-        return as_array(table.to_numpy()), by
-    columns = list(table.columns)
+        return _observations([table], expected), None
+    columns, keys = list(table.columns), None
     names = by if isinstance(by, list | tuple) else [by] if np.isscalar(by) else []
     if names and all(isinstance(name, Hashable) and name in columns for name in names):
-        keys = [table.get_column(name).to_numpy() for name in names]
-        by = keys[0] if len(keys) == 1 else np.stack(list(map(as_objects, keys)), axis=1)
+        keys = [_keys_in(table.get_column(name)) for name in names]
         columns = [column for column in columns if column not in names]
     elif names and (np.isscalar(by) or len(names) != len(table)):
         raise ValueError(f"by={by!r} is not among the columns of x: {listing(columns)}")
@@ -286,34 +318,30 @@ def _take_columns(
         )
     for wanted in order, expected.states or ():
         columns = list(wanted) if set(wanted) == set(columns) else columns
-    parts = [table.get_column(column).to_numpy() for column in columns]
-    if len(parts) == 1:
-        return as_array(parts[0]), by
-    numeric = all(part.dtype.kind in "biuf" for part in parts)
-    return np.stack(parts if numeric else list(map(as_objects, parts))).T, by
+    return _observations(list(map(table.get_column, columns)), expected), keys
 
 
-def _grouped_by(by: Any, rows: int) -> Sequences:
+def _observations(columns: list[Any], expected: Format) -> Any:
+    """A lone column may hold a whole sequence in each cell, so it comes as it is."""
+    (first, *others), spells = columns, expected.letters
+    if not others and (not is_long_text(first) or (spells and _is_word(first[0]))):
+        return as_array(first.to_numpy())
+    return side_by_side([coded(c) if is_long_text(c) else c.to_numpy() for c in columns])
+
+
+def _is_word(cell: Any) -> bool:
+    return isinstance(cell, Text) and len(cell) != 1
+
+
+def _keys_in(series: Any) -> Any:
+    return series if is_long_text(series) else as_array(series.to_numpy())
+
+
+def _read_keys(by: Any, rows: int) -> list[Any]:
     if np.isscalar(by) or not isinstance(by, Iterable):
         raise ValueError(f"by={by!r} names a column, but x is not a data frame")
-    keys = as_array(by, "by")
-    if keys.ndim not in (1, 2) or len(keys) != rows:
+    table = as_table(by)
+    keys = as_array(by, "by") if table is None or hasattr(table, "columns") else _keys_in(table)
+    if len(keys.shape) not in (1, 2) or len(keys) != rows:
         raise ValueError(f"by has shape {keys.shape}, but needs a key for each of {rows:,} rows")
-    keys = keys.reshape(rows, -1)
-    try:
-        starts = np.flatnonzero(np.r_[True, (keys[1:] != keys[:-1]).any(axis=1)])
-    except TypeError:  # pandas.NA cannot be compared
-        starts = np.arange(rows)
-    numbers: dict[Any, int] = {}
-    heads = as_objects(keys[starts]).tolist()
-    runs = np.array([numbers.setdefault(tuple(key), len(numbers)) for key in heads])
-    for key, number in numbers.items():
-        if any(map(is_missing, key)):
-            row = starts[np.argmax(runs == number)]
-            raise ValueError(f"by is missing at row {row}; give that row a sequence, or drop it")
-    owners = np.repeat(runs, np.diff(starts, append=rows))
-    sequences = read_lengths(np.bincount(owners))
-    sequences.keys = [plain(key[0]) if len(key) == 1 else key for key in numbers]
-    if len(runs) > len(numbers):
-        sequences.order = np.argsort(owners, kind="stable")
-    return sequences
+    return [keys] if len(keys.shape) == 1 else list(keys.T)

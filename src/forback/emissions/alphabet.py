@@ -9,8 +9,10 @@ from typing import Any, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
+from forback.columns import FEW_ROWS, Coded, Columns, coded, numbered
 from forback.engine.arithmetic import Integers
 from forback.engine.compiling import kernel
+from forback.engine.threads import in_parts
 from forback.parameters import Names, distinct, listing, plain
 from forback.values import ObservationError, as_numbers, as_objects, is_missing
 
@@ -27,19 +29,17 @@ def markers(missing: Iterable[Hashable], symbols: Names) -> Names:
     return distinct(list(missing) if isinstance(missing, Set) else missing, "missing")
 
 
-def first_and_last(values: NDArray[Any]) -> Integers:
+def first_and_last(values: Any) -> Integers:
     """The rows at which each symbol in (T, 1) data first and last occurs, in order."""
-    column = values[:, 0].view(np.uint8) if values.dtype == "S1" else values[:, 0]
-    if column.dtype.kind in "OT":
-        symbols, rows = column.tolist(), range(len(column))
-        ends = (dict(zip(symbols[::step], rows[::step], strict=True)) for step in (1, -1))
-        return np.unique(
-            [row for end in ends for s, row in end.items() if not is_missing(s)]
-        ).astype(int)
-    order = np.argsort(column, kind="stable")
-    column = column[order]
-    changes = np.r_[True, column[1:] != column[:-1], True]
-    return np.sort(order[(changes[1:] | changes[:-1]) & (column == column)])
+    column = values.parts[0] if isinstance(values, Columns) else values[:, 0]
+    rows = np.arange(len(column))
+    if len(column) > FEW_ROWS and values.dtype.kind != "T":
+        cells = column.codes if isinstance(column, Coded) else column
+        rows = np.union1d(numbered(cells)[1], rows[-1] - numbered(cells[::-1])[1])
+    symbols, places = as_objects(np.asarray(column[rows])).tolist(), rows.tolist()
+    ends = (dict(zip(symbols[::step], places[::step], strict=True)) for step in (1, -1))
+    found = [row for end in ends for symbol, row in end.items() if not is_missing(symbol)]
+    return np.unique(found).astype(int)
 
 
 def find_symbols(values: NDArray[Any], missing: Iterable[Hashable], unknown: Hashable) -> Names:
@@ -113,28 +113,39 @@ class Alphabet:
     def places(self) -> dict[Any, int]:
         return {symbol: code for symbol, code in self._codes.items() if code >= 0}
 
-    def encode(self, values: NDArray[Any]) -> NDArray[Any]:
+    def encode(self, values: Any) -> NDArray[Any]:
         """(T, 1) places, NaN where missing. Numbers that are places already pass unchecked."""
+        if isinstance(values, Columns):
+            return self._checked(self._of_coded(values.parts[0]), values.parts[0])
         kind, column = values.dtype.kind, values[:, 0]
         if kind in "biuf" and self._numbers_are_codes:
             return as_numbers(values)
         if values.dtype in ("S1", "=U1"):
-            codes = np.empty(len(column), np.int8 if self._small else np.int32)
-            _translate(
-                column.view(np.uint8 if kind == "S" else np.uint32), self._letter_codes, codes
-            )
+            letters = column.view(np.uint8 if kind == "S" else np.uint32)
+            codes = self._translated(letters, self._letter_codes)
         elif kind in "iu" and values.itemsize == 1:
-            table = self._look_up(np.arange(256).astype(column.dtype), stop_early=False)
-            codes = np.empty(len(column), np.int8 if self._small else np.int32)
-            _translate(column.view(np.uint8), table, codes)
-        elif kind in "biuf":
-            kinds = np.unique(column)
-            codes = self._look_up(kinds)[np.searchsorted(kinds, column)]
+            codes = self._of_coded(
+                Coded(column.view(np.uint8), np.arange(256).astype(column.dtype))
+            )
+        elif len(column) > FEW_ROWS and kind != "T":  # that kind keeps its text elsewhere
+            codes = self._of_coded(coded(column))
         else:
             codes = self._look_up(column)
+        return self._checked(codes, column)
+
+    def _of_coded(self, column: Any) -> NDArray[Any]:
+        return self._translated(column.codes, self._look_up(column.values, stop_early=False))
+
+    def _translated(self, numbers: NDArray[Any], table: NDArray[Any]) -> NDArray[Any]:
+        codes = np.empty(len(numbers), np.int8 if self._small else np.int32)
+        in_parts(lambda rows: _translate(numbers[rows], table, codes[rows]), len(codes), 1 << 20)
+        return codes
+
+    def _checked(self, codes: NDArray[Any], column: Any) -> NDArray[Any]:
         lowest = codes[row := int(codes.argmin())]
         if lowest == _UNKNOWN:
-            value = column[row].decode(errors="backslashreplace") if kind == "S" else column[row]
+            (value,) = np.asarray(column[row : row + 1])
+            value = value.decode(errors="backslashreplace") if type(value) is np.bytes_ else value
             raise ObservationError(row, 0, value, self.rule)
         if lowest == _MISSING:
             codes = np.where(codes == _MISSING, np.float32(np.nan), codes)
@@ -147,7 +158,7 @@ class Alphabet:
         except TypeError:
             usable = (self._codes.get(v) if isinstance(v, Hashable) else None for v in values)
             codes = np.array([_UNKNOWN if code is None else code for code in usable], np.int32)
-        for row in np.flatnonzero(codes == _UNKNOWN).tolist():
+        for row in (codes == _UNKNOWN).nonzero()[0].tolist():
             codes[row] = _MISSING if is_missing(values[row]) else self._other
             if stop_early and codes[row] == _UNKNOWN:
                 break

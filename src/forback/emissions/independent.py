@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from forback.columns import side_by_side
 from forback.display import counted
 from forback.emissions.base import Emissions
 from forback.emissions.categorical import Categorical
@@ -20,7 +21,7 @@ from forback.engine.memory import Scratch
 from forback.engine.tracing import maximum, store, where
 from forback.parameters import Names, distinct, listing
 from forback.sequences import Format, Sequences
-from forback.values import ObservationError, as_objects
+from forback.values import ObservationError, as_numbers, as_objects
 
 
 class _Place(NamedTuple):
@@ -128,11 +129,17 @@ class Independent(Family):
         return self._places[-1].encoded.stop
 
     def encode(self, values: NDArray[Any], sequences: Sequences) -> NDArray[Any]:
-        data = np.empty((len(values), self.encoded_columns))
+        as_given = all(type(part).encode is Emissions.encode for part in self.parts.values())
+        in_order = [d for place in self._places for d in place.raw] == list(range(self.columns))
+        if as_given and in_order and values.dtype.kind in "biuf":
+            return as_numbers(values)
+        parts = []
         for family, place in self._each():
+            lone = slice(place.raw[0], place.raw[0] + 1)  # it spares a copy
             with _blamed(place):
-                data[:, place.encoded] = family.encode(values[:, place.raw], sequences)
-        return data
+                own = values[:, lone if len(place.raw) == 1 else place.raw]
+                parts += [*family.encode(own, sequences).T]
+        return np.asarray(side_by_side(parts), float)
 
     def check(self, data: NDArray[Any], states: int) -> None:
         for family, place in self._each():

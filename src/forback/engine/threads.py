@@ -68,6 +68,11 @@ def run_all(
     return results
 
 
+def in_parts(work: Callable[[slice], Result], rows: int, size: int = 1 << 17) -> list[Result]:
+    """`work` for slice after slice of so many rows, on all threads."""
+    return run_all(work, [slice(first, min(first + size, rows)) for first in range(0, rows, size)])
+
+
 def _new_pool() -> None:
     global _pool
     _pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="forback")
