@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 from forback.display import Block, Displayed, Table, counted
 from forback.engine.arithmetic import Floats, Integers
 from forback.engine.memory import require_memory
-from forback.parameters import Immutable, floats, require, require_count, require_shape
-from forback.values import ObservationError, as_array, as_numbers, as_table
+from forback.namesakes.climbing import climb
+from forback.namesakes.samples import column_names, read_rows, read_samples, starting_widths
+from forback.parameters import Immutable, require_count, require_shape
 
 _AT_ONCE = 1 << 16  # responses in a block that stays in the cache
 _LEAST_NOVELTY = 1e-8  # of a column's squared length; with less, the weights would cancel wildly
 _LEAST_RESPONSE = 0.25  # at some sample; a node that hid between them would need a huge weight
-_MOST_STARTS, _MOST_STEPS, _MOST_HALVINGS = 10, 100, 20
-_NARROWEST = 1e-50  # of an input's span, so that squared distances stay in range
+_MOST_STARTS = 10
 
 Start = tuple[int, Floats]
 """The sample on which a new node is centred, and its widths."""
@@ -52,9 +52,9 @@ class RadialNetwork(Immutable, Displayed):
 
     def predict(self, x: Any) -> Floats:
         """(N,): f at each row of `x`, or NaN where an input is missing. It costs N * M * D."""
-        rows, inputs = _read(x, "x"), self.centres.shape[1]
+        rows, inputs = read_rows(x, "x"), self.centres.shape[1]
         require_shape(rows.shape[1] == inputs, rows, "x", f"(N, {inputs}), a column an input")
-        if self.inputs and (names := _column_names(x)) and set(names) == set(self.inputs):
+        if self.inputs and (names := column_names(x)) and set(names) == set(self.inputs):
             rows = rows[:, [names.index(name) for name in self.inputs]]
         found = np.where(np.isnan(rows).any(axis=1), np.nan, self.intercept)
         for centre, widths, weight in zip(self.centres, self.widths, self.weights, strict=True):
@@ -135,10 +135,10 @@ class _Growth:
     """A least-squares fit that takes one column at a time, in units of the widest start."""
 
     def __init__(self, x: Any, y: Any, nodes: int, widths: Any, intercept: bool) -> None:
-        self.inputs, (x, y) = _column_names(x), _samples(x, y)
+        self.inputs, (x, y) = column_names(x), read_samples(x, y)
         self.most = min(require_count(nodes, "nodes"), len(y) - bool(intercept))
         require_memory(16 * (self.most + 1) * len(y), "the nodes' responses", "ask for fewer nodes")
-        ladder = _starting_widths(widths, x)
+        ladder = starting_widths(widths, x)
         self.origin, self.unit, self.scales = np.median(x, axis=0), ladder[0], ladder / ladder[0]
         self.level = y.mean() if intercept else 0.0
         self.height = np.abs(y - self.level).max() or 1.0
@@ -191,7 +191,7 @@ class _Growth:
         x = (self.x - self.x[sample]) / scale
         objective = partial(gain, x=x, basis=self.basis, residual=self.residual)
         start = np.zeros(2 * len(scale))
-        drop, node = _climb(objective, start) if tune else (objective(start)[0], start)
+        drop, node = climb(objective, start) if tune else (objective(start)[0], start)
         shift, log_widths = node.reshape(2, -1)
         return drop, np.r_[self.x[sample] + shift * scale, log_widths + np.log(scale)]
 
@@ -226,33 +226,6 @@ class _Pool:
         return gains
 
 
-def _climb(objective: Callable[[Floats], tuple[float, Floats]], at: Floats) -> tuple[float, Floats]:
-    """A local maximum and its place, by BFGS. Halving a step backs it out of the unsafe nodes."""
-    value, gradient = objective(at)
-    if not value > 0:
-        return value, at
-    inverse = (identity := np.eye(len(at))) / value
-    for _ in range(_MOST_STEPS):
-        step = inverse @ gradient
-        step /= max(np.abs(step).max(), 1)  # so no width can overflow
-        if not step @ gradient > 1e-15 * value:
-            break
-        for _ in range(_MOST_HALVINGS):
-            higher, onward = objective(at + step)
-            if higher > value:
-                break
-            step /= 2
-        else:
-            break
-        if (bend := step @ (change := gradient - onward)) > 0:
-            turn = identity - np.outer(step, change) / bend
-            inverse = turn @ inverse @ turn.T + np.outer(step, step) / bend
-        else:
-            inverse *= 2
-        at, value, gradient = at + step, higher, onward
-    return value, at
-
-
 def _largest(values: Floats) -> Integers:
     return np.argsort(-values, kind="stable")[:_MOST_STARTS]
 
@@ -270,52 +243,3 @@ def _orthogonal(column: Floats, basis: Floats) -> Floats:
 def _unpacked(nodes: Floats) -> tuple[Floats, Floats]:
     inputs = nodes.shape[-1] // 2
     return nodes[..., :inputs], np.exp(nodes[..., inputs:])
-
-
-def _read(values: Any, argument: str) -> Floats:
-    """(N, D) numbers, with NaN for what is missing."""
-    array = as_array(values, argument)
-    require_shape(array.ndim in (1, 2) and array.size > 0, array, argument, "(N,) or (N, D)")
-    try:
-        rows = as_numbers(array.reshape(len(array), -1)).astype(float)
-    except ObservationError as error:
-        raise ValueError(
-            f"{argument} holds {error.args[2]!r} at row {error.row}, but must be real numbers"
-        ) from None
-    shaped = rows.reshape(array.shape)
-    rule = "a value must be finite and below 1e150 in size, or NaN if it is missing"
-    require(~(np.abs(shaped) >= 1e150), shaped, argument, rule)
-    return rows
-
-
-def _samples(x: Any, y: Any) -> tuple[Floats, Floats]:
-    inputs, targets = _read(x, "x"), _read(y, "y")
-    expected = f"({len(inputs)},), a target for each row of x"
-    require_shape(targets.shape == (len(inputs), 1), as_array(y), "y", expected)
-    whole = ~np.isnan(np.c_[inputs, targets]).any(axis=1)
-    if not whole.any():
-        raise ValueError("every row has a missing value in x or y; fill or drop the empty columns")
-    return inputs[whole], targets[whole, 0]
-
-
-def _starting_widths(widths: Any, x: Floats) -> Floats:
-    """(starts, D), from the widest. Tuning is local, so it needs a start near the right scale."""
-    inputs, spans = x.shape[1], np.ptp(x, axis=0)
-    if widths is None:
-        spreads = spans * ((x - x[0]) / np.where(spans > 0, spans, 1)).std(axis=0)
-        spreads = np.where(spreads > 0, spreads, 1.0)
-        middles = np.ptp(np.quantile(x, [0.25, 0.75], axis=0), axis=0)  # outliers do not move it
-        cores = np.where(middles > _NARROWEST * spans, np.minimum(middles, spreads), spreads)
-        ladder = [spreads] * bool((cores < spreads).any()) + [cores, cores / 5, cores / 25]
-        return np.array(ladder) * np.sqrt(inputs) / 2
-    given = floats(widths, "widths")
-    require_shape(given.shape in ((), (inputs,)), given, "widths", f"() or ({inputs},)")
-    given = np.broadcast_to(given, inputs)
-    rule = "a width must be positive, on the scale of x"
-    require(given > _NARROWEST * spans, given, "widths", rule)
-    return given[None]
-
-
-def _column_names(x: Any) -> tuple[Hashable, ...] | None:
-    columns = getattr(as_table(x), "columns", None)
-    return None if columns is None else tuple(columns)
