@@ -48,9 +48,10 @@ class ParticleModel(Immutable):
             aim at. It returns the states that it drew, and their log densities.
 
     Methods take one sequence `x`, with time as its first axis, and these options:
-        particles: How many. Time grows in proportion, and errors fall as the square root.
-        seed: The same one gives the same result, if the functions draw from `rng` alone.
-        resample_below: Resample when the effective sample size is under this share of them.
+
+    - `particles`: How many. Time grows in proportion, and errors fall as the square root.
+    - `seed`: The same one gives the same result, if the functions draw from `rng` alone.
+    - `resample_below`: Resample when the effective sample size is under this share of them.
     """
 
     _functions: Functions

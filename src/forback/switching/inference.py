@@ -69,10 +69,8 @@ class Problem:
         """Smooth a filtered track in place. Say which sequences took the pooled gain."""
         ceiling, lengths = self._variance_ceiling(track), self.sequences.lengths
         pooled, every_row = np.full(len(lengths), gains == "pooled"), np.ones(len(self.x), bool)
-        merges = (self.move.log_transitions > -np.inf).sum(
-            axis=0
-        ).max() > 1  # or both gains are alike
-        if gains == "auto" and merges:
+        ways_in = (self.move.log_transitions > -np.inf).sum(axis=0)
+        if gains == "auto" and ways_in.max() > 1:  # or both gains are alike
             filtered, kept = self.moments(track), [part.copy() for part in track[:2]]
             found = self._backward(track, every_row, pooled=False)
             pooled = ~self._is_sound(found, filtered, ceiling)
