@@ -1,7 +1,6 @@
 """Transitions that depend on covariates."""
 
-from collections.abc import Callable, Hashable, Iterable
-from functools import partial
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,13 @@ from numpy.typing import ArrayLike
 
 from forback.display import counted, one_line
 from forback.engine.arithmetic import Floats
-from forback.engine.memory import require_memory
-from forback.engine.rows import Array, on_demand
+from forback.engine.evidence import InvalidEvidenceError
+from forback.engine.varying import Odds
 from forback.parameters import Immutable, Names, distinct, floats, listing, require_shape
 from forback.sequences import Format, Sequences, read_beside
 from forback.values import ObservationError, as_numbers, require_observations
+
+_SURELY_FINITE = 1e290
 
 
 class LogitTransitions(Immutable):
@@ -26,6 +27,7 @@ class LogitTransitions(Immutable):
     intercepts: Floats
     slopes: Floats
     covariates: Names | None
+    _leverage: float
 
     def __init__(
         self,
@@ -50,19 +52,28 @@ class LogitTransitions(Immutable):
                 f"{effects.shape}"
             )
         self._set(intercepts=bases, slopes=effects, covariates=names)
+        self._set(_leverage=float(np.abs(effects).max()) * effects.shape[-1])
 
     def at(self, covariates: ArrayLike) -> Floats:
         """The (K, K) matrix for C values of the covariates, or (n, K, K) for (n, C) values."""
         z, count = floats(covariates, "covariates"), self.slopes.shape[-1]
         z = z[..., None] if count == 1 and z.shape[-1:] != (1,) else z
         require_shape(z.shape[-1:] == (count,), z, "covariates", f"({count},) or (n, {count})")
-        size = 32 * z.size // count * self.intercepts.size
-        require_memory(size, "a matrix for each step", "pass fewer steps at a time")
-        with np.errstate(over="ignore", invalid="ignore"):
-            matrices = logit_matrices(self.intercepts, self.slopes, z)
-        if np.isnan(matrices.sum()):
-            raise ValueError("covariates times slopes overflow a float; rescale the covariates")
-        return matrices
+        rows = z.reshape(-1, count)
+        return self.over(rows).matrices[: len(rows)].reshape(*z.shape[:-1], *self.intercepts.shape)
+
+    def over(self, z: Floats) -> Odds:
+        """For the engine: the moves into rows that have these (n, C) finite covariates."""
+        odds = Odds(self.intercepts, self.slopes, z)
+        largest = max(float(z.max(initial=0)), -float(z.min(initial=0)))
+        if largest * self._leverage > _SURELY_FINITE:
+            try:
+                _ = odds.matrices
+            except InvalidEvidenceError:
+                raise ValueError(
+                    "covariates times slopes overflow a float; rescale the covariates"
+                ) from None
+        return odds
 
     @property
     def format(self) -> Format:
@@ -71,26 +82,6 @@ class LogitTransitions(Immutable):
     def __repr__(self) -> str:
         names = f", covariates=[{listing(self.covariates)}]" if self.covariates else ""
         return f"LogitTransitions({one_line(self.intercepts)}, {one_line(self.slopes)}{names})"
-
-
-def logit_matrices(intercepts: Floats, slopes: Floats, z: Floats) -> Floats:
-    # With the steps last, every reduction runs along whole rows, which is many times faster.
-    weights = slopes @ z.reshape(-1, z.shape[-1]).T + intercepts[..., None]
-    weights -= weights.max(axis=1, keepdims=True)
-    np.exp(weights, out=weights)
-    weights /= weights.sum(axis=1, keepdims=True)
-    return weights.transpose(2, 0, 1).reshape(*z.shape[:-1], *intercepts.shape)
-
-
-def matrices_for(
-    at: Callable[[Floats], Floats], z: Floats, states: int, frugal: bool = False
-) -> Array:
-    """`at(z)`, which is made some rows at a time if it is large."""
-    return on_demand((len(z), states, states), partial(_at_rows, at, z), frugal)
-
-
-def _at_rows(at: Callable[[Floats], Floats], z: Floats, rows: Any) -> Floats:
-    return at(z[rows])
 
 
 def column_names(names: Any, argument: str) -> Names:

@@ -16,6 +16,7 @@ from forback.emissions.family import Family
 from forback.emissions.independent import Independent
 from forback.engine import inference
 from forback.engine.arithmetic import Floats, Integers
+from forback.engine.drawing import random_paths
 from forback.engine.memory import require_memory
 from forback.engine.problem import Chain
 from forback.forecasts import Forecast
@@ -90,7 +91,7 @@ class HMM(Immutable, Displayed):
                 raise ValueError(
                     "end cannot be combined with transitions that depend on covariates"
                 )
-            transitions = logit.at(np.zeros((1, logit.slopes.shape[-1])))
+            transitions = np.eye(len(logit.intercepts))[None]  # it only says that they vary
         transitions = transitions.tocoo() if is_sparse(transitions) else transitions  # no dict
         start, transitions, end = labelled(start), labelled(transitions), labelled(end)
         if states is None:
@@ -231,9 +232,8 @@ class HMM(Immutable, Displayed):
     ) -> Messages:
         """The forward and backward variables, and each step's probability given the past."""
         query = self._reader.query(x, lengths, by, covariates, 2 * len(self.states) + 2)
-        (backward, _), totals = query.ask(inference.log_messages, True)
-        (forward, scales), _ = query.ask(inference.log_messages, False, open_ended=True)
-        forward, backward, scales = map(query.sequences.restored, (forward, backward, scales))
+        found, totals = query.ask(inference.log_messages)
+        forward, backward, scales = map(query.sequences.restored, found)
         return Messages(forward, backward, scales, total_of(totals))
 
     def expected_transitions(
@@ -306,8 +306,8 @@ class HMM(Immutable, Displayed):
     ) -> Integers:
         """(n, T) paths drawn from P(states | x), by forward filtering and backward sampling."""
         n = require_count(n, "n")
-        query = self._reader.query(x, lengths, by, covariates, n + 2 * len(self.states))
-        paths, _ = query.ask(inference.random_paths, n, generator(seed))
+        query = self._reader.query(x, lengths, by, covariates, 2 * (n + len(self.states)))
+        paths, _ = query.ask(random_paths, n, generator(seed))
         return query.sequences.restored(paths, axis=1)
 
     def pseudo_residuals(

@@ -1,17 +1,18 @@
 """Turn the arguments of a model's methods into a query."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from forback.covariates import LogitTransitions, are_names, matrices_for, read_covariates
+from forback.covariates import LogitTransitions, are_names, read_covariates
 from forback.display import counted
 from forback.emissions.base import Emissions
 from forback.encoding import encoded, encoded_on_demand
 from forback.engine.arithmetic import Floats
 from forback.engine.memory import require_memory
 from forback.engine.problem import Chain
+from forback.engine.varying import Stepwise
 from forback.parameters import Names, floats
 from forback.queries import Query
 from forback.sequences import Format, Sequences, read, read_coded
@@ -63,9 +64,7 @@ class Reader:
     def chain_for(self, sequences: Sequences, covariates: Any) -> Chain:
         if self.logit is not None:
             z = read_covariates(covariates, sequences, self.logit.format)
-            return self.chain.with_moves(
-                matrices_for(self.logit.at, z[1:], len(self.states), self.frugal)
-            )
+            return self.chain.with_moves(self.logit.over(z[1:]))
         self.require_no_covariates(covariates)
         if self.chain.transitions.varies:
             self._require_matrices(sequences)
@@ -77,27 +76,35 @@ class Reader:
 
     def moves_ahead(self, rows: int, steps: int, future: Any) -> Floats | None:
         """If the transitions vary, the matrices into the `steps` that follow so many rows."""
-        if self.logit is None and future is not None:
-            raise ValueError("future is for covariates, but this model has none")
-        if not self.chain.transitions.varies:
-            return None
+        z = self.covariates_ahead(steps, future)
+        if self.logit is not None:
+            return self.logit.at(z)
+        return self.moves_into(rows, steps) if self.chain.transitions.varies else None
+
+    def covariates_ahead(self, steps: int, future: Any) -> Any:
         if self.logit is None:
-            return self.moves_into(rows, steps)
+            if future is not None:
+                raise ValueError("future is for covariates, but this model has none")
+            return None
         if future is None:
             raise ValueError("pass the covariates' values for the steps ahead as future=...")
         values, _ = read(future, None, None, self.logit.format._replace(argument="future"))
         if len(values) != steps:
             raise ValueError(f"future has {counted(len(values), 'row')}, but steps is {steps}")
-        return self.logit.at(floats(values, "future"))
+        return floats(values, "future")
 
     def moves_into(self, first: int, count: int) -> Floats:
         """Per-step matrices into some rows. Row 0 gets one that must not be used."""
-        if first + count - 1 > (held := len(self.chain.transitions)):
+        if first + count - 1 > (held := self._matrix_count):
             raise ValueError(
                 f"transitions has {held:,} matrices, but {counted(first + count, 'step')} take "
                 f"{first + count - 1:,}: matrix t leads from row t to row t + 1"
             )
         return self.chain.transitions.matrices[np.arange(first - 1, first + count - 1)]
+
+    @property
+    def _matrix_count(self) -> int:
+        return len(cast(Stepwise, self.chain.transitions))
 
     def _require_matrices(self, sequences: Sequences) -> None:
         if sequences.order is not None:
@@ -105,7 +112,7 @@ class Reader:
                 "per-step transitions lead from one row to the next, so each sequence's rows must "
                 "be together; sort x, and the matrices with it, by sequence"
             )
-        rows, held = int(sequences.lengths.sum()), len(self.chain.transitions)
+        rows, held = int(sequences.lengths.sum()), self._matrix_count
         if held != rows - 1 + self.ahead:
             future = f" and {counted(self.ahead, 'step')} ahead" if self.ahead else ""
             raise ValueError(

@@ -1,7 +1,7 @@
 """Run a model's chain where there is no data: samples, and forecasts of the states."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +10,10 @@ from forback.display import counted
 from forback.emissions.base import GivenLogs
 from forback.engine import inference
 from forback.engine.arithmetic import Floats, Integers
+from forback.engine.drawing import random_paths
 from forback.engine.memory import require_memory
 from forback.engine.problem import Problem
+from forback.engine.varying import Odds
 from forback.engine.walks import random_walks
 from forback.forecasts import state_forecasts
 from forback.parameters import require_count
@@ -33,9 +35,7 @@ def sample(
     require_memory(8 * total * numbers, "the sample", "ask for fewer steps")
     chain = reader.chain_for(sequences, covariates)
     if ends:
-        (states,), totals = inference.random_paths(
-            Problem.unobserved(chain, sequences.lengths), 1, rng
-        )
+        (states,), totals = random_paths(Problem.unobserved(chain, sequences.lengths), 1, rng)
         if totals.min() == -np.inf:
             length = counted(sequences.lengths[totals.argmin()], "step")
             raise ValueError(f"this model cannot end after exactly {length}")
@@ -52,9 +52,10 @@ def forecast(
     problem, chain = query.problem, query.problem.chain
     if chain.transitions.varies and len(problem.lengths) > 1:
         raise ValueError("with transitions that vary, forecast one sequence at a time")
-    if (ahead := reader.moves_ahead(problem.rows, steps, future)) is not None:
-        past = chain.transitions.matrices[: problem.rows - 1]
-        problem.chain = chain.with_moves(np.concatenate([past, ahead[:1]]))
-        chain = chain.with_moves(ahead[1:])
+    z, moves = reader.covariates_ahead(steps, future), cast(Odds, chain.transitions)
+    if reader.logit is not None:
+        moves = reader.logit.over(np.concatenate([moves.z[: problem.rows - 1], z]))
+    problem.chain = chain = chain.with_moves(moves)
+    chain = chain.part(problem.rows, problem.rows + steps - 1)
     following, _ = query.ask(inference.predict, open_ended=True)
     return state_forecasts(chain, following, steps, query.sequences), query.sequences

@@ -14,7 +14,6 @@ from forback.cluster.borders import Borders
 from forback.cluster.partitions import computed
 from forback.cluster.results import SpreadBeliefs, SpreadPath
 from forback.cluster.source import SpreadSource, posed
-from forback.covariates import matrices_for
 from forback.engine import inference
 from forback.engine.arithmetic import Floats, MaxPlus
 from forback.engine.evidence import InvalidEvidenceError
@@ -128,11 +127,7 @@ def _opened(model: HMM, x: Any, lengths: Any, by: Any, covariates: Any) -> Itera
 
 def _chain(model: HMM, z: Any) -> Chain:
     chain = model._reader.chain
-    return (
-        chain
-        if z is None
-        else chain.with_moves(matrices_for(model.transitions.at, z[1:], chain.states))
-    )
+    return chain if z is None else chain.with_moves(model.transitions.over(z[1:]))
 
 
 def _posed(model: HMM, data: Data, **options: Any) -> Problem:

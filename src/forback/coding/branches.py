@@ -13,10 +13,10 @@ import numpy as np
 
 from forback.coding.trellis import Butterflies, Indices, Trellis
 from forback.engine.arithmetic import Number, Numbers, Scaled, exp, is_faint, one
-from forback.engine.blocks import FLOATS, Block, OutOfRangeError
+from forback.engine.blocks import Block, OutOfRangeError
 from forback.engine.compiling import compiled_for, inlined, kernel
 from forback.engine.evidence import gather
-from forback.engine.lanes import WIDTH, Lanes
+from forback.engine.lanes import FLOATS, WIDTH, Lanes
 from forback.engine.operators import Operator
 from forback.engine.tracing import any_lane, is_nan, run_length, spread, store_down, where
 from forback.engine.transitions import in_runs

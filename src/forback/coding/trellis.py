@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forback.engine.arithmetic import Integers, Numbers
-from forback.engine.lanes import Lanes
 from forback.engine.patterns import Pattern
 from forback.engine.tracing import load
 from forback.engine.transitions import Transitions
@@ -55,7 +54,7 @@ class Butterflies(NamedTuple):
     table: Indices
     """(states / 2, 8): two sources, two targets, and the labels that lead to each target."""
 
-    def push(self, rows: Lanes, t: int, vector: Numbers, out: Numbers) -> None:
+    def push(self, t: int, vector: Numbers, out: Numbers) -> None:
         weights, table = self.weights[t], self.table
         for n in range(len(table)):
             first, second = load(vector[table[n, 0]]), load(vector[table[n, 1]])

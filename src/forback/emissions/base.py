@@ -27,6 +27,8 @@ class Emissions(ABC):
     """How many of those, at the end, the family takes as given and does not describe."""
     lags: int = 0
     """How many rows before each one `encode` reads."""
+    continuous: bool = False
+    """Whether no single value has a probability of its own, which halves the work of residuals."""
     lookup: Lookup | None = None
     """A quicker way to score encoded observations that are codes."""
 
@@ -71,8 +73,9 @@ class Emissions(ABC):
 
     def cdf_of_encoded(self, data: Floats) -> Floats:
         """`cdf` for the columns of encoded rows that are random. NaN where one is missing."""
-        shares = np.reshape(self.cdf(np.nan_to_num(data)), (*data.shape, -1))
-        return np.where(np.isnan(data)[..., None], np.nan, shares)
+        gaps = np.isnan(data)
+        shares = np.reshape(self.cdf(np.where(gaps, 0.0, data)), (*data.shape, -1))
+        return np.where(gaps[..., None], np.nan, shares) if gaps.any() else shares
 
     @property
     def format(self) -> Format:

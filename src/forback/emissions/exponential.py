@@ -43,6 +43,7 @@ class Exponential(Columnwise):
     rates: Floats
     rule = "Exponential observations must be finite and not negative"
     statistics = 1
+    continuous = True
 
     def __init__(self, rates: ByState) -> None:
         names, given = self._read(rates=rates)

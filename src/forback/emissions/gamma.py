@@ -76,6 +76,7 @@ class Gamma(Columnwise):
         require(given["shapes"] > 0, given["shapes"], "shapes", "a shape must be positive")
         if optional:
             require_chances(given["zero_probs"], "zero_probs")
+        self._set(continuous=not optional)
         with np.errstate(divide="ignore"):
             self._define(names, **given)
 

@@ -76,6 +76,7 @@ class Gaussian(Columnwise):
     settings = ("covariance",)
     rule = "Gaussian observations must be finite"
     statistics = 2
+    continuous = True
     _correlated: Correlated | None = None
 
     def __init__(

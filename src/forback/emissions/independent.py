@@ -68,6 +68,7 @@ class Independent(Family):
         named = (family.state_names for family in built_in if family.state_names)
         self._set(state_names=next(named, None), parameter_names=tuple(self.parameters))
         self._set(lags=max(family.lags for family in families))
+        self._set(continuous=all(family.continuous for family in families))
         self._set(n_states=built_in[0].n_states if built_in else 0)
         for key, family in parts.items():
             if isinstance(family, Family) and family.n_states != self.n_states:

@@ -49,6 +49,7 @@ class LogNormal(Columnwise):
     log_variances: Floats
     rule = "LogNormal observations must be positive and finite (Gamma can take zeros)"
     statistics = 2
+    continuous = True
 
     def __init__(self, log_means: ByState, log_variances: ByState) -> None:
         names, given = self._read(log_means=log_means, log_variances=log_variances)

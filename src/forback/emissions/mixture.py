@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from forback.emissions.family import Family, Links, Parameters
 from forback.emissions.gaussian import Gaussian, checked_covariances
-from forback.engine.arithmetic import Floats, Integers, Numbers, Scaled, log_of
+from forback.engine.arithmetic import Floats, Integers, Numbers, log_of, plain_exp
 from forback.engine.compiling import inlined, kernel
 from forback.engine.memory import Scratch
-from forback.engine.tracing import is_finite, lane_sum, maximum, spread, store, traced, where
+from forback.engine.tracing import is_finite, lane_sum, maximum, spread, store, where
 from forback.engine.walks import draw
 from forback.links import Distribution, Link
 from forback.parameters import (
@@ -44,6 +44,7 @@ class GaussianMixture(Family):
     covariances: Floats | None = None
     covariance: str
     settings = ("covariance",)
+    continuous = True
     _components: Gaussian
     """Its state k * M + m is component m of state k."""
     _log_weights: Floats
@@ -204,9 +205,6 @@ def _flat(array: Floats) -> Floats:
     return array.reshape(-1, *array.shape[2:])
 
 
-_exp = traced(lambda x: Scaled.exp(x).value)
-
-
 @inlined
 def _any_present(row: Numbers) -> Any:
     present = spread(False, row[0])
@@ -223,7 +221,7 @@ def _exponentiate(logs: Numbers, log_weights: Floats, k: int) -> tuple[Any, Any]
     for m in range(count):
         peak = maximum(logs[k * count + m] + log_weights[k, m], peak)
     for m in range(count):
-        density = _exp(logs[k * count + m] + log_weights[k, m] - peak)
+        density = plain_exp(logs[k * count + m] + log_weights[k, m] - peak)
         store(logs[k * count + m], density)
         total += density
     return peak, total

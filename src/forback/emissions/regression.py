@@ -39,6 +39,7 @@ class LinearRegression(Family):
     lags: int
     covariance: str
     settings = ("lags", "covariance")
+    continuous = True
     _origin: Floats
     """The z that sums are taken about. Training moves it into the data, so that nothing cancels."""
     _centres: Floats

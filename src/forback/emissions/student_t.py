@@ -66,6 +66,7 @@ class StudentT(Columnwise):
     dofs: Floats
     rule = "StudentT observations must be finite"
     statistics = 5
+    continuous = True
     _stirling_gaps: Floats
 
     def __init__(self, means: ByState, scales: ByState, dofs: ByState) -> None:

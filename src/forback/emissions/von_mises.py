@@ -56,6 +56,7 @@ class VonMises(Columnwise):
     concentrations: Floats
     rule = "VonMises observations must be radians within 4 pi of 0 (np.radians converts degrees)"
     statistics = 2
+    continuous = True
 
     def __init__(self, means: ByState, concentrations: ByState) -> None:
         names, given = self._read(means=means, concentrations=concentrations)

@@ -59,6 +59,14 @@ class Number(Packet, ABC):
     @abstractmethod
     def exp(cls, x: Lanes) -> Self: ...
 
+    @classmethod
+    def from_weight(cls, x: Lanes) -> Self:
+        """Subnormal weights keep their digits."""
+        tiny = x < _SMALLEST_NORMAL
+        wide = Scaled(x * where(tiny, 2.0**64, 1.0)).exact()
+        wide = Wide(wide.mantissa, wide.exponent - where(tiny, 64.0, 0.0))
+        return cls.from_exact(wide if issubclass(cls, Wide) else wide.log())
+
     @abstractmethod
     def log(self) -> Lanes: ...
 
@@ -120,6 +128,10 @@ class Scaled(Number):
     def exp(cls, x: Lanes) -> Self:
         mantissa, exponent = split_exp(maximum(x, -710.0), bounded=True)
         return cls(mantissa * power_of_two(exponent))
+
+    @classmethod
+    def from_weight(cls, x: Lanes) -> Self:
+        return cls(x)
 
     def log(self) -> Lanes:
         return self.exact().log()
@@ -302,6 +314,8 @@ def _negated(logarithm: Lanes) -> Any:
 zero = traced(lambda like: like.constant(0))
 one = traced(lambda like: like.constant(1))
 exp = traced(lambda x, like: like.exp(x))
+plain_exp = traced(lambda x: Scaled.exp(x).value)
+from_weight = traced(lambda x, like: like.from_weight(x))
 log = traced(lambda number: number.log())
 log_of = traced(lambda x: Scaled(x).log())
 reciprocal = traced(lambda number: number.reciprocal())

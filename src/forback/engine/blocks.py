@@ -10,10 +10,17 @@ import numpy as np
 from forback.engine.arithmetic import Floats, Integers, Number, Numbers
 from forback.engine.compiling import compiled_for
 from forback.engine.evidence import InvalidEvidenceError, gather, weigh, weigh_ends
-from forback.engine.lanes import WIDTH, Lanes
+from forback.engine.lanes import FLOATS, WIDTH, Lanes
 from forback.engine.lookup import Lookup
 from forback.engine.memory import Scratch
-from forback.engine.operators import MOST_PADDING, Arrivals, Operator, padded_states
+from forback.engine.operators import (
+    MOST_PADDING,
+    AllArrivals,
+    Arrivals,
+    Operator,
+    PerStep,
+    padded_states,
+)
 from forback.engine.pieces import Pieces, Task, make_tasks
 from forback.engine.problem import Problem
 from forback.engine.sweep import sweep
@@ -22,7 +29,6 @@ from forback.engine.threads import run_all
 Result = TypeVar("Result")
 
 NO_FLOATS: Floats = np.empty((0, 1))
-FLOATS = Lanes.dtype(WIDTH)
 _sweeps: dict[Any, Callable[..., bool]] = {}
 
 
@@ -59,7 +65,9 @@ class Block:
         invalid, faint = self._weigh(steps * width // WIDTH)
         if invalid:
             raise InvalidEvidenceError
-        self._faint = faint or self._transitions.has_faint_weight
+        self.moves, faint_moves = self._transitions.weigh(task, number, scratch)
+        """If the transitions vary, the flattened matrix that leaves each step."""
+        self._faint = faint or faint_moves
         if (end := problem.end) is not None:
             weigh_ends(self.groups, end.row(number), self.evidence)
             self._faint = self._faint or end.has_faint_weight
@@ -102,9 +110,13 @@ class Block:
             self._sweep(self._operator(flow.backward), flow, self.no_messages)
 
     def arrivals(self) -> Arrivals:
+        if self.moves is not None:
+            return AllArrivals(self.moves, self.states, 1)
         return self._transitions.arrivals(self.number)
 
     def _operator(self, backward: bool) -> Operator:
+        if self.moves is not None:
+            return PerStep(self.moves, self.states, backward)
         return self._transitions.operator(self.number, self.width, backward)
 
     def _sweep(self, operator: Operator, flow: Flow, messages: Numbers) -> None:

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from forback.engine.arithmetic import Floats, Numbers, probability, reciprocal, zero
-from forback.engine.blocks import FLOATS, Block
+from forback.engine.blocks import Block
 from forback.engine.compiling import inlined, kernel
+from forback.engine.derivatives import Derivatives
+from forback.engine.lanes import FLOATS
 from forback.engine.pairs import PairCounter
 from forback.engine.pieces import Groups
 from forback.engine.solving import Solver
@@ -33,23 +35,25 @@ class Expectations(NamedTuple):
     stops: Floats
     visits: Floats
     moves: Floats
-    """The expected count for each entry of the pattern or, if the transitions vary, (T, K, K)."""
+    """The expected count for each entry of the pattern, or the sums of the `Derivatives`."""
     totals: Floats
     """The flat statistics of the emissions."""
 
 
 def expect(
-    solver: Solver, add_statistics: Callable[[Numbers, Numbers, Floats], None], size: int
+    solver: Solver,
+    add_statistics: Callable[[Numbers, Numbers, Floats], None],
+    size: int,
+    derivatives: Derivatives | None,
 ) -> Expectations:
     """`add_statistics(x, weights, totals)` gets observations and their posteriors, in lanes."""
     problem, heads = solver.problem, solver.plan.heads
-    states, varies = problem.chain.states, problem.chain.transitions.varies
-    pairs, begins = PairCounter(problem, varies), _ALL_BEGIN
+    states, pairs, begins = problem.chain.states, derivatives or PairCounter(problem), _ALL_BEGIN
     if heads is not None or problem.resume is not None:
         begins = np.zeros((len(solver.plan.pieces.firsts), 1))
         begins[slice(None) if heads is None else heads] = 1
         begins[0] = problem.resume is None
-    edges, split = 2 * states, 2 * states + len(pairs.pattern)
+    edges, split = 2 * states, 2 * states + pairs.size
 
     def job(block: Block, sums: Floats) -> None:
         forward, backward = block.messages(solver.forward), block.messages(solver.backward)
@@ -61,11 +65,7 @@ def expect(
 
     sums = solver.add_up(job, split + size)
     starts, stops, moves = sums[:states], sums[states:edges], sums[edges:split]
-    if varies:
-        moves, leaving = pairs.by_step, pairs.by_step.sum(axis=(0, 2))
-    else:
-        leaving = np.bincount(pairs.pattern.sources, moves, states)
-    return Expectations(starts, stops, leaving + stops, moves, sums[split:])
+    return Expectations(starts, stops, pairs.leaving(moves) + stops, moves, sums[split:])
 
 
 @kernel

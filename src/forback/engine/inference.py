@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from forback.engine.arithmetic import Floats, Integers, Numbers, Wide
 from forback.engine.blocks import NO_FLOATS, Block
-from forback.engine.lanes import WIDTH
 from forback.engine.legs import Budget, Legs
 from forback.engine.pairs import PairCounter, count_by_piece
-from forback.engine.paths import trace_best, trace_random
-from forback.engine.pieces import index_dtype
+from forback.engine.paths import trace_best
+from forback.engine.pieces import CACHED_VALUES
 from forback.engine.planning import needs_cutting
 from forback.engine.posteriors import restore_scales, write_logs, write_probs
 from forback.engine.problem import (
@@ -75,9 +74,9 @@ def predict(problem: Problem) -> tuple[Numbers, Floats]:
     return exits, legs.log_likelihoods
 
 
-def beliefs(problem: Problem, smoothed: bool, dtype: Any = float) -> tuple[NDArray[Any], Floats]:
+def beliefs(problem: Problem, smoothed: bool) -> tuple[Floats, Floats]:
     """(T, K) smoothed or filtered probabilities."""
-    out = np.empty((problem.rows, problem.chain.states), dtype)
+    out = np.empty((problem.rows, problem.chain.states))
     totals = None
     if smoothed and _smooths_raised(problem):
         totals = _by_bounds(_write_all, problem, RAISED_SUM_PRODUCT, True, out)
@@ -134,15 +133,20 @@ def write_beliefs(solver: Solver, smoothed: bool, out: NDArray[Any]) -> bool:
     return all(solver.results)
 
 
-def log_messages(problem: Problem, backward: bool) -> tuple[tuple[Floats, Floats], Floats]:
-    """The (T, K) unnormalised log messages in one direction, and each step's log scale."""
-    out = np.empty((len(problem.data), problem.chain.states))
-    scales, totals = _sweep_in_logs(problem, backward, out)
-    restore_scales(out, scales, problem.firsts, problem.lengths, backward)
-    if backward and problem.end is not None:
+def log_messages(problem: Problem) -> tuple[tuple[Floats, Floats, Floats], Floats]:
+    """The (T, K) unnormalised log messages forward and backward, and each step's log scale."""
+    forward, backward = (np.empty((problem.rows, problem.chain.states)) for _ in range(2))
+    ends = problem.end is not None  # they must stay out of the forward messages
+    ahead, behind, totals = _sweep_in_logs(problem, NO_FLOATS if ends else forward, backward)
+    if ends:
+        ahead, _, _ = _sweep_in_logs(replace(problem, open_ended=True), forward, NO_FLOATS)
+    bounds, sides = (problem.firsts, problem.lengths), [(forward, ahead), (backward, behind)]
+    threads = 1 if forward.size < CACHED_VALUES else None
+    run_all(lambda side: restore_scales(*sides[side], *bounds, side), (False, True), threads)
+    if problem.end is not None:
         with np.errstate(divide="ignore"):
-            out[problem.firsts + problem.lengths - 1] = np.log(problem.end.values)
-    return (out, scales[:, 0]), totals
+            backward[problem.firsts + problem.lengths - 1] = np.log(problem.end.values)
+    return (forward, backward, ahead[:, 0]), totals
 
 
 def first_impossible_step(problem: Problem, sequence: int) -> int | None:
@@ -152,25 +156,28 @@ def first_impossible_step(problem: Problem, sequence: int) -> int | None:
         solver.run()
         place = sequence - problem.sequence_at(rows.start)
         if rows.stop > first and rows.start < stop and solver.log_likelihoods()[place] == -np.inf:
-            scales, _ = _sweep_in_logs(solver.problem, False, NO_FLOATS)
+            scales, _, _ = _sweep_in_logs(solver.problem, NO_FLOATS, NO_FLOATS)
             skipped = max(first - rows.start, 0)
             return int(np.isneginf(scales[skipped:]).argmax()) + skipped + rows.start - first
     return None
 
 
-def _sweep_in_logs(problem: Problem, backward: bool, out: Floats) -> tuple[Floats, Floats]:
+def _sweep_in_logs(
+    problem: Problem, forward: Floats, backward: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Fill those that have rows. Return each direction's (T, 1) log scales, and the likelihoods."""
     # Scaled arithmetic may drop a state that no longer matters, whose logarithm is wanted here.
-    solver = Solver(replace(problem, arithmetic=WIDE_ONLY), both_ways=backward)
-    scales = np.empty((len(problem.data), 1))
+    solver = Solver(replace(problem, arithmetic=WIDE_ONLY), both_ways=len(backward) > 0)
+    ahead, behind = np.empty((len(problem.data), 1)), np.empty((len(backward), 1))
 
     def job(block: Block) -> None:
-        if backward:
-            block.carry(solver.forward)
-        messages = block.messages(solver.backward if backward else solver.forward)
-        write_logs(block.groups, block.evidence, block.peaks, messages, not backward, out, scales)
+        steps = block.groups, block.evidence, block.peaks
+        write_logs(*steps, block.messages(solver.forward), True, forward, ahead)
+        if len(backward):
+            write_logs(*steps, block.messages(solver.backward), False, backward, behind)
 
     solver.run(job)
-    return scales, solver.log_likelihoods()
+    return ahead, behind, solver.log_likelihoods()
 
 
 def pair_probs(problem: Problem, per_step: bool) -> tuple[Floats, Floats]:
@@ -180,7 +187,7 @@ def pair_probs(problem: Problem, per_step: bool) -> tuple[Floats, Floats]:
     def job(block: Block, counts: Floats) -> None:
         pairs.add(block, block.messages(solver.forward), block.messages(solver.backward), counts)
 
-    counts = solver.add_up(job, len(pairs.pattern))
+    counts = solver.add_up(job, pairs.size)
     return pairs.by_step if per_step else counts, solver.log_likelihoods()
 
 
@@ -230,23 +237,3 @@ def _write_path(solver: Solver, path: Integers) -> bool:
 
     solver.run(job)
     return all(solver.results)
-
-
-def random_paths(problem: Problem, count: int, rng: np.random.Generator) -> tuple[Integers, Floats]:
-    """(count, T) paths from the posterior: forward filtering, backward sampling."""
-    filtered, totals = beliefs(problem, smoothed=False, dtype=Wide.dtype())
-    uniforms = rng.random((count, len(problem.data)))
-    paths = uniforms.view(np.int64)
-    arrivals = problem.chain.transitions.arrivals(Wide)
-    width = 1 if count <= 2 else WIDTH
-    draws = np.arange(count + -count % width)
-    draws[count:] = -1
-
-    def draw(chosen: Numbers) -> None:
-        weights = np.empty(problem.chain.states, Wide.dtype(width))
-        bounds = problem.firsts, problem.lengths
-        trace_random(filtered, arrivals, *bounds, chosen, uniforms, paths, weights)
-
-    groups = draws.view(index_dtype(width))
-    run_all(draw, np.array_split(groups, min(max(len(groups), 1), 1 + paths.size // 50_000)))
-    return paths, totals

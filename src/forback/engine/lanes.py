@@ -173,6 +173,10 @@ class Lanes(Packet):
         return self.new(self.builder.icmp_unsigned("!=", mask, mask.type(0)))
 
 
+FLOATS = Lanes.dtype(WIDTH)
+"""The array element that holds a float in every lane."""
+
+
 def where(condition: Lanes, chosen: Any, other: Any) -> Any:
     """`chosen` in the lanes where `condition` holds and `other` in the rest."""
     if isinstance(chosen, Packet) and not isinstance(chosen, Lanes):
@@ -280,7 +284,7 @@ class Table:
         for lane in range(rows.width):
             row = rows.pick([lane])
             with rows.builder.if_then((row >= 0).value, likely=True):
-                self.cell(row, column).store(packet.pick([lane]))
+                self.cell(row, column.pick([lane])).store(packet.pick([lane]))
 
     def load_down(self, row: Lanes, column: Lanes, like: Packet) -> Any:
         """The inverse of `store_down`, for a packet as wide as `like`."""

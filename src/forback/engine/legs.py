@@ -58,7 +58,7 @@ class Budget(NamedTuple):
     def within(problem: Problem, memory: int) -> "Budget":
         """For smoothing in so many bytes, which also hold two blocks of results."""
         states, usual = problem.chain.states, Budget.usual(problem)
-        width = states + problem.data.shape[1]
+        width = states + problem.data.shape[1] + problem.chain.transitions.columns
         for_each_row = 16 * (states + _made_for_each_row(problem))
         sequences = min(max(memory // 8 // (64 * states + _SEQUENCE), 1), _MOST_SEQUENCES)
         slots = memory // 8 // (16 * states + _CHECKPOINT)
@@ -78,9 +78,8 @@ class Budget(NamedTuple):
 
 
 def _made_for_each_row(problem: Problem) -> int:
-    """The values that a leg may have to make for each row: encoded data, and matrices."""
-    made = 0 if isinstance(problem.data, np.ndarray) else problem.data.shape[1]
-    return max(made + 6 * problem.chain.transitions.varies * problem.chain.states**2, 1)
+    """The encoded values that a leg may have to make for each row."""
+    return 1 if isinstance(problem.data, np.ndarray) else int(problem.data.shape[1])
 
 
 class Legs:

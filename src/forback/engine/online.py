@@ -1,7 +1,6 @@
 """The numbers that a stream keeps: its message, and a window of its latest steps."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from forback.engine.arithmetic import Floats, Numbers, Scaled, Wide
 from forback.engine.lanes import Lanes
 from forback.engine.lookup import Lookup
 from forback.engine.memory import require_memory
-from forback.engine.problem import SUM_PRODUCT, WIDE_ONLY, Chain, Problem
+from forback.engine.problem import SUM_PRODUCT, Chain, Problem
 from forback.engine.solving import Solver
 from forback.engine.stepping import Step, make_step
 from forback.engine.windows import WindowProducts, products_pay, swept_windows
@@ -84,9 +83,9 @@ class Online:
         """For the next rows. If they are possible, pass what `filter` makes of it to `accept`."""
         if moves is None:
             return self._problem(data, None, self.message)
-        # With no move after the last row, its message is the filtered one, and must lose no state.
+        # With no move after the last row, its message is the filtered one.
         onward = np.concatenate([moves[1:], np.eye(self.chain.states)[None]])
-        return replace(self._problem(data, onward, self.predicted(moves)), arithmetic=WIDE_ONLY)
+        return self._problem(data, onward, self.predicted(moves))
 
     def predicted(self, moves: Floats | None) -> Numbers:
         """The message at the next step."""

@@ -16,11 +16,15 @@ from forback.engine.tracing import (
     clip,
     lane_max,
     load_run,
+    maximum,
     run_length,
+    run_offsets,
+    run_sum,
     store_run,
     take,
     traced,
     where,
+    widened,
 )
 
 MOST_PADDING = 4 * REGISTER
@@ -29,10 +33,8 @@ MOST_PADDING = 4 * REGISTER
 
 @compiled_methods
 class Operator(Protocol):
-    def push(self, rows: Lanes, t: int, vector: Numbers, out: Numbers) -> None:
-        """out[j] = sum over i of vector[i] * weight[i, j], for the move that leaves `rows`.
-
-        `t` is the place of those rows in their block.
+    def push(self, t: int, vector: Numbers, out: Numbers) -> None:
+        """out[j] = sum over i of vector[i] * weight[i, j], for the move from step t of a block.
 
         For a run before the first state and after the last, `vector` must hold zeros. Past the
         last state, `out` may be given them.
@@ -47,7 +49,7 @@ class Small(NamedTuple):
 
     rows: Numbers
 
-    def push(self, rows: Lanes, t: int, vector: Numbers, out: Numbers) -> None:
+    def push(self, t: int, vector: Numbers, out: Numbers) -> None:
         whole = load_run(vector[0], _outer(self.rows[0, 0], vector[0]))
         store_run(out[0], _product(self.rows, 0, 0, whole, vector[0]))
 
@@ -57,8 +59,8 @@ class Dense(NamedTuple):
 
     panels: Numbers
 
-    def push(self, rows: Lanes, t: int, vector: Numbers, out: Numbers) -> None:
-        run = _full_width(vector[0])
+    def push(self, t: int, vector: Numbers, out: Numbers) -> None:
+        run = widened(vector[0])
         stride = run_length(run, vector[0])
         for panel in range(len(self.panels)):
             totals = _product(self.panels, panel, 0, load_run(vector[0], run), vector[0])
@@ -74,7 +76,7 @@ class Sparse(NamedTuple):
     bounds: NDArray[np.uintp]
     sources: Integers
 
-    def push(self, rows: Lanes, t: int, vector: Numbers, out: Numbers) -> None:
+    def push(self, t: int, vector: Numbers, out: Numbers) -> None:
         for j in range(len(self.bounds) - 1):
             first = self.bounds[j]
             total = _stretch(vector, self.sources[first], self.weights[first])
@@ -84,22 +86,30 @@ class Sparse(NamedTuple):
 
 
 class PerStep(NamedTuple):
-    """A flattened matrix for each row. Other strides and a lag read it backwards."""
+    """The flattened matrix that leaves each step. A last run of states reads past its row."""
 
-    matrices: Numbers
+    moves: Numbers
     states: int
-    source_stride: int
-    target_stride: int
-    lag: int
+    backward: bool
 
-    def push(self, rows: Lanes, t: int, vector: Numbers, out: Numbers) -> None:
-        steps = clip(rows - self.lag, len(self.matrices))
-        for j in range(self.states):
-            total = zero(vector[0])
-            for i in range(self.states):
-                entry = i * self.source_stride + j * self.target_stride
-                total += vector[i] * take(self.matrices, steps, entry)
-            out[j] = total
+    def push(self, t: int, vector: Numbers, out: Numbers) -> None:
+        blank, states = zero(widened(vector[0])), self.states
+        stride, offsets = run_length(blank, vector[0]), run_offsets(blank, vector[0])
+        if self.backward:
+            matrix = self.moves[maximum(t - 1, 0)]
+            for i in range(states):
+                totals = blank
+                for j in range(0, states, stride):
+                    terms = load_run(vector[j], blank) * load_run(matrix[i * states + j], blank)
+                    totals += where((offsets < states - j) | (stride == 1), terms, blank)
+                out[i] = run_sum(totals, vector[0])
+        else:
+            matrix = self.moves[t]
+            for j in range(0, states, stride):
+                totals = blank
+                for i in range(states):
+                    totals += vector[i] * load_run(matrix[i * states + j], blank)
+                store_run(out[j], totals)
 
 
 def state_runs(operator: Operator, evidence: Numbers) -> tuple[int, Any]:
@@ -114,7 +124,7 @@ def _state_runs(operator: Any, evidence: Any) -> Any:
         return run_length(run, evidence[0, 0]), run
 
     def filling_the_lanes(operator: Operator, evidence: Numbers) -> Any:
-        return evidence.shape[1], zero(_full_width(evidence[0, 0]))
+        return evidence.shape[1], zero(widened(evidence[0, 0]))
 
     return all_at_once if operator.instance_class is Small else filling_the_lanes
 
@@ -133,7 +143,6 @@ def _times_each(weights: Number, value: Number) -> Number:
 
 
 _outer = traced(_times_each)
-_full_width = traced(lambda number: number.repeated(WIDTH))
 
 
 @traced
@@ -162,17 +171,18 @@ class Arrivals(Protocol):
 
     def source(self, state: Any, ends: Any, n: int) -> Any: ...
 
-    def move(self, rows: Any, state: Any, n: int) -> Any:
-        """The weight of leaving `rows` from the nth source; zero if there are not so many."""
+    def move(self, t: Any, state: Any, n: int) -> Any:
+        """The weight of leaving step t from the nth source; zero if there are not so many."""
 
     def __getitem__(self, field: int, /) -> Any: ...
 
 
 class AllArrivals(NamedTuple):
-    """The matrices, one a row. Column j * K + i is the move from i to j."""
+    """The flattened matrices: one for each step, or one for all."""
 
     table: Numbers
-    states: int
+    source_stride: int
+    target_stride: int
 
     def source_count(self, state: Any, ends: Any, states: int) -> int:
         return states
@@ -180,8 +190,9 @@ class AllArrivals(NamedTuple):
     def source(self, state: Any, ends: Any, n: int) -> Any:
         return n
 
-    def move(self, rows: Any, state: Any, n: int) -> Any:
-        return take(self.table, clip(rows, len(self.table)), state * self.states + n)
+    def move(self, t: Any, state: Any, n: int) -> Any:
+        entry = n * self.source_stride + state * self.target_stride
+        return take(self.table, clip(t, len(self.table)), entry)
 
 
 class ListedArrivals(NamedTuple):
@@ -198,7 +209,7 @@ class ListedArrivals(NamedTuple):
     def source(self, state: Any, ends: Any, n: int) -> Any:
         return where(ends, n, take(self.sources, 0, _place(self, state, n)))
 
-    def move(self, rows: Any, state: Any, n: int) -> Any:
+    def move(self, t: Any, state: Any, n: int) -> Any:
         return take(self.weights, 0, _place(self, state, n))
 
 

@@ -10,7 +10,7 @@ from forback.engine.compiling import inlined, kernel
 from forback.engine.lanes import Lanes, Table
 from forback.engine.pieces import Groups
 from forback.engine.problem import Problem
-from forback.engine.tracing import clip, lane_sum, minimum, put, spread, store, take, traced, where
+from forback.engine.tracing import clip, lane_sum, minimum, put, spread, store, traced, where
 
 _STRIP = 65  # steps whose factors are summed at a time; odd, so rows do not collide in cache
 _MOST_IN_STRIP = 1 << 15
@@ -22,9 +22,10 @@ class PairCounter:
     If asked, it keeps them `by_step` instead.
     """
 
-    def __init__(self, problem: Problem, per_step: bool) -> None:
+    def __init__(self, problem: Problem, per_step: bool = False) -> None:
         states, self._transitions = problem.chain.states, problem.chain.transitions
-        self.pattern = pattern = self._transitions.pattern
+        pattern = self._transitions.pattern
+        self.size, self._sources = len(pattern), pattern.sources
         self.by_step = np.zeros((len(problem.data) if per_step else 0, states, states))
         if per_step or self._transitions.varies:
             self._add, self._strip = _write_pairs, 1
@@ -35,8 +36,14 @@ class PairCounter:
 
     def add(self, block: Block, forward: Numbers, backward: Numbers, counts: Floats) -> None:
         factors = block.scratch.array((2, block.states, self._strip), block.dtype)
-        messages = block.groups, block.evidence, forward, backward
-        self._add(*messages, self._transitions.listed(block.number), factors, counts, *self._more)
+        weights = self._transitions.listed(block.number) if block.moves is None else block.moves
+        self._add(
+            block.groups, block.evidence, forward, backward, weights, factors, counts, *self._more
+        )
+
+    def leaving(self, counts: Floats) -> Floats:
+        """(K,): the expected moves from each state."""
+        return np.asarray(np.bincount(self._sources, counts, self._transitions.states), float)
 
 
 def _strip_for(states: int) -> int:
@@ -44,7 +51,7 @@ def _strip_for(states: int) -> int:
 
 
 @inlined
-def _write_factors(
+def write_factors(
     evidence: Numbers,
     forward: Numbers,
     backward: Numbers,
@@ -79,15 +86,19 @@ def _write_pairs(
     targets: Integers,
     out: Floats,
 ) -> None:
-    """Write each step's flattened pairs to `out`, or if that is empty add them to `counts`."""
+    """Write each step's flattened pairs to `out`, or if that is empty add them to `counts`.
+
+    `weights` has one row by the pattern's entries, or a flattened matrix for each step.
+    """
     states = evidence.shape[1]
     for group in groups:
         for step in range(1, group.steps):
             live, rows = group.span > step, group.first + (step - 1)
-            _write_factors(evidence, forward, backward, group.at + step, live, factors, 0)
-            matrices, rows = clip(rows, len(weights)), where(live, rows, -1)
+            write_factors(evidence, forward, backward, group.at + step, live, factors, 0)
+            moves, rows = weights[clip(group.at + step - 1, len(weights))], where(live, rows, -1)
             for entry in range(len(sources)):
-                i, j, move = sources[entry], targets[entry], take(weights, matrices, entry)
+                i, j = sources[entry], targets[entry]
+                move = moves[entry if len(moves) == len(sources) else i * states + j]
                 pair = probability(factors[0, i, 0] * move * factors[1, j, 0])
                 if len(out):
                     put(out, rows, i * states + j, pair)
@@ -114,7 +125,7 @@ def _count_pairs(
                 _add_strip(factors, filled, weights, tiles, counts)
                 filled = 0
             live = group.span > step
-            _write_factors(evidence, forward, backward, group.at + step, live, factors, filled)
+            write_factors(evidence, forward, backward, group.at + step, live, factors, filled)
             filled += 1
     _add_strip(factors, filled, weights, tiles, counts)
 
@@ -147,7 +158,7 @@ def _count_by_piece(
             steps = minimum(factors.shape[2], group.steps - first)
             for n in range(steps):
                 t, live = group.at + first + n, group.span > first + n
-                _write_factors(evidence, forward, backward, t, live, factors, n)
+                write_factors(evidence, forward, backward, t, live, factors, n)
             _add_strip(factors, steps, weights, tiles, counts)
         for entry in range(len(counts)):
             put(out, group.piece, entry, counts[entry])

@@ -16,7 +16,7 @@ from forback.engine.arithmetic import (
 from forback.engine.compiling import kernel
 from forback.engine.operators import Arrivals
 from forback.engine.pieces import Groups
-from forback.engine.tracing import any_lane, clip, maximum, put, spread, take, where
+from forback.engine.tracing import any_lane, clip, lane_max, load, maximum, put, spread, take, where
 
 
 @kernel
@@ -52,7 +52,7 @@ def trace_best(
             for n in range(arrivals.source_count(following, is_last, states)):
                 k = arrivals.source(following, is_last, n)
                 prior = take(forward, t, k)
-                onward = where(is_last, future[n], arrivals.move(rows, following, n))
+                onward = where(is_last, future[n], arrivals.move(t, following, n))
                 score = log(prior * take(evidence, t, k) * onward)
                 state = where(score > best, k, state)
                 raised = where(score > best, inflated(prior), raised)
@@ -73,29 +73,34 @@ def trace_best(
 def trace_random(
     filtered: Numbers,
     arrivals: Arrivals,
-    firsts: Integers,
-    lengths: Integers,
-    chosen: Numbers,
+    runs: Numbers,
+    mends: bool,
     uniforms: Floats,
     paths: Integers,
     weights: Numbers,
 ) -> None:
-    """Draw the `chosen` rows of `paths`, one in each lane. They may overwrite `uniforms`."""
+    """Draw runs of states, one in each lane: a row of `paths`, a last step and a length.
+
+    The last step ends its sequence, unless the run `mends`. Then it leads to the state that `paths`
+    has after it, and the run stops where it meets the states that are there.
+    """
     states = filtered.shape[1]
-    for draws in chosen:
-        for sequence in range(len(firsts)):
-            last = firsts[sequence] + lengths[sequence] - 1
-            state = spread(0, weights[0])
-            for t in range(last, firsts[sequence] - 1, -1):
-                total, following, ends = zero(weights[0]), state, t == last
-                count = arrivals.source_count(following, ends, states)
-                for n in range(count):
-                    move, k = arrivals.move(t, following, n), arrivals.source(following, ends, n)
-                    weights[n] = take(filtered, t, k) * (one(move) if ends else move)
-                    total += weights[n]
-                scale, remaining = reciprocal(total), take(uniforms, clip(draws, len(paths)), t)
-                for n in range(count):
-                    share, k = probability(weights[n] * scale), arrivals.source(following, ends, n)
-                    state = where((remaining >= 0) & (share > 0), k, state)
-                    remaining = remaining - share
-                put(paths, draws, t, state)
+    for run in range(len(runs)):
+        draws, lasts, lengths = load(runs[run, 0]), load(runs[run, 1]), load(runs[run, 2])
+        state = take(paths, draws, lasts + 1) if mends else spread(0, weights[0])
+        for back in range(lane_max(lengths)):
+            t, ends = maximum(lasts - back, 0), not (back or mends)
+            total, following = zero(weights[0]), state
+            count = arrivals.source_count(following, ends, states)
+            for n in range(count):
+                move, k = arrivals.move(t, following, n), arrivals.source(following, ends, n)
+                weights[n] = take(filtered, t, k) * (one(move) if ends else move)
+                total += weights[n]
+            scale, remaining = reciprocal(total), take(uniforms, draws, t)
+            for n in range(count):
+                share, k = probability(weights[n] * scale), arrivals.source(following, ends, n)
+                state = where((remaining >= 0) & (share > 0), k, state)
+                remaining = remaining - share
+            if mends and any_lane(state == take(paths, draws, t)):
+                break
+            put(paths, where(lengths > back, draws, -1), t, state)

@@ -1,7 +1,7 @@
 """Deal pieces of sequences out to lanes, and groups of lanes out to tasks."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from forback.engine.arithmetic import Integers
 from forback.engine.compiling import kernel
 from forback.engine.lanes import WIDTH, Lanes
-from forback.engine.problem import Problem
+
+if TYPE_CHECKING:
+    from forback.engine.problem import Problem
 
 CACHED_VALUES = 1 << 16
 """State-steps in a task that its few scratch arrays can keep in cache."""
@@ -62,7 +64,7 @@ def pieces_in(tasks: list[Task]) -> Integers:
     return pieces[pieces >= 0]
 
 
-def make_tasks(pieces: Pieces, problem: Problem, only: Integers | None = None) -> list[Task]:
+def make_tasks(pieces: Pieces, problem: "Problem", only: Integers | None = None) -> list[Task]:
     """Tasks for all the pieces or `only` some, longest first and the same for any thread count."""
     if len(pieces.lengths if only is None else only) == 1:
         piece = 0 if only is None else only.item()

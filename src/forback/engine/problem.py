@@ -21,8 +21,9 @@ from forback.engine.arithmetic import (
     any_faint,
 )
 from forback.engine.lanes import Lanes
-from forback.engine.rows import Array, in_lanes
+from forback.engine.rows import in_lanes
 from forback.engine.transitions import Transitions
+from forback.engine.varying import Stepwise
 
 Arithmetic = tuple[type[Number], ...]
 """The kinds of number to try in turn. The last cannot fail, and carries messages across seams.
@@ -59,22 +60,28 @@ class Chain:
     """The weights of starting, moving and stopping. They need not be normalised."""
 
     def __init__(
-        self, start: Floats, moves: Array | Transitions, end: Floats | None = None
+        self, start: Floats, moves: Floats | Transitions, end: Floats | None = None
     ) -> None:
         self.states = len(start)
         self.start = Weights(start)
-        self.transitions = moves if isinstance(moves, Transitions) else Transitions(moves)
+        self.transitions = _as_transitions(moves)
         self.end = None if end is None else Weights(end)
         self.flat = _flat(self.states)
 
-    def with_moves(self, moves: Array | Transitions) -> "Chain":
+    def with_moves(self, moves: Floats | Transitions) -> "Chain":
         other = copy(self)
-        other.transitions = moves if isinstance(moves, Transitions) else Transitions(moves)
+        other.transitions = _as_transitions(moves)
         return other
 
     def part(self, first: int, stop: int) -> "Chain":
         """The chain for some of the rows."""
         return self.with_moves(self.transitions.part(first, stop))
+
+
+def _as_transitions(moves: Floats | Transitions) -> Transitions:
+    if isinstance(moves, Transitions):
+        return moves
+    return Stepwise(moves) if moves.ndim == 3 else Transitions(moves)
 
 
 @lru_cache(16)
@@ -136,7 +143,8 @@ class Problem:
     @property
     def breadth(self) -> int:
         """The scratch memory of a step, in states. Each takes about four times a column's."""
-        return self.chain.states + (0 if self.score is None else self.data.shape[1] // 4)
+        observed = 0 if self.score is None else self.data.shape[1]
+        return self.chain.states + (observed + self.chain.transitions.columns) // 4
 
     @property
     def rows(self) -> int:

@@ -36,12 +36,10 @@ class Rows:
 Array = NDArray[Any] | Rows
 
 
-def on_demand(
-    shape: tuple[int, ...], make: Callable[[Any], NDArray[Any]], frugal: bool = False
-) -> Array:
-    """The array itself if it is small, unless memory is so short as to be `frugal`."""
+def on_demand(shape: tuple[int, ...], make: Callable[[Any], NDArray[Any]]) -> Array:
+    """The array itself if it is small."""
     rows = Rows(shape, make)
-    return rows if np.prod(shape) > (0 if frugal else MOST_AT_ONCE) else rows[:]
+    return rows if np.prod(shape) > MOST_AT_ONCE else rows[:]
 
 
 def in_lanes(rows: NDArray[Any], filler: float = math.nan) -> Numbers:

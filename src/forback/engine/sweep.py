@@ -92,7 +92,7 @@ def sweep(
                 store_run(belief[k], joint)
                 totals += joint
             total = run_sum(totals, message[0])
-            operator.push(group.first + step, t, belief, pushed)
+            operator.push(t, belief, pushed)
 
             scale, danger = reciprocal(total), spread(endangered(total, True), blank)
             for k in range(0, stop, stride):

@@ -186,6 +186,7 @@ lane_max = traced(lambda x: x.fold(1, lanes.maximum))
 # A run is several cells' worth of lanes in one packet: neighbouring states, or neighbouring steps.
 run_length = traced(lambda run, cell: run.split()[0].full(run.width // cell.width).pick([0]))
 run_offsets = traced(lambda run, cell: run.split()[0].counting(cell.width))
+widened = traced(lambda cell: cell.repeated(lanes.WIDTH))
 run_sum = traced(lambda run, cell: run.fold(cell.width))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from forback.engine.arithmetic import Floats, Number, Numbers, Wide, any_faint
 from forback.engine.lanes import REGISTER, WIDTH
-from forback.engine.memory import aligned_empty
+from forback.engine.memory import Scratch, aligned_empty
 from forback.engine.operators import (
     MOST_PADDING,
     AllArrivals,
@@ -16,61 +16,59 @@ from forback.engine.operators import (
     Dense,
     ListedArrivals,
     Operator,
-    PerStep,
     Small,
     Sparse,
 )
 from forback.engine.patterns import Pattern
-from forback.engine.rows import Array, Rows
 
 _MOST_SMALL = 8  # each size is compiled on its own
 _FEWEST_LISTED = 32  # states; with fewer, a whole matrix costs next to nothing
 
 
 class Transitions:
-    """Non-negative weights: (K, K), one such matrix a step, or one for each entry of a pattern."""
+    """Non-negative weights: (K, K), or one for each entry of a pattern. See also `varying.py`."""
 
-    def __init__(self, given: Array, pattern: Pattern | None = None) -> None:
-        self.states: int = given.shape[-1] if pattern is None else pattern.states
-        self.varies = len(given.shape) == 3
+    varies = False
+    columns = 0
+    """The values that a block keeps of them for each step."""
+
+    def __init__(self, given: Floats, pattern: Pattern | None = None) -> None:
+        self.states: int = len(given) if pattern is None else pattern.states
         self._given, self._pattern = given, pattern
         self._prepared: dict[Any, Any] = {}
 
-    def __len__(self) -> int:
-        """The number of matrices, if they vary."""
-        return len(self._given)
-
     def part(self, first: int, stop: int) -> "Transitions":
         """Those for the moves that leave some rows."""
-        return Transitions(self._given[first:stop]) if self.varies else self
+        return self
+
+    def weigh(self, task: Any, number: type[Number], scratch: Scratch) -> tuple[Any, bool]:
+        """What a block keeps of them, and whether any weight is faint."""
+        return None, self.has_faint_weight
 
     @cached_property
     def matrices(self) -> Floats:
         """(n, K, K), where n is 1 unless they vary."""
-        if self._pattern is not None:
-            return self._pattern.dense(self._given[:])[None]
-        shape = -1, self.states, self.states
-        # One step uses no matrix, but kernels expect one to exist.
-        return (self._given[:] if len(self._given) else np.ones(shape[1:])).reshape(shape)
+        return (self._given if self._pattern is None else self._pattern.dense(self._given))[None]
 
     @cached_property
     def pattern(self) -> Pattern:
         """The moves that ever have weight."""
-        if self._pattern is not None:
-            return self._pattern
-        return Pattern.of(np.asarray(self.matrices.any(axis=0)))
+        return Pattern.of(self._given != 0) if self._pattern is None else self._pattern
 
     @cached_property
     def weights(self) -> Floats:
         """(n, entries): `matrices` at the pattern's entries."""
-        if self._pattern is not None:
-            return self._given[:][None]
-        return np.ascontiguousarray(self.matrices[:, self.pattern.sources, self.pattern.targets])
+        if self._given.ndim == 1:
+            return self._given[None]
+        flat, pattern = self.matrices.reshape(-1, self.states**2), self.pattern
+        if len(pattern) == self.states**2:
+            return flat
+        return flat.take(pattern.sources * self.states + pattern.targets, axis=1)
 
     @cached_property
     def _count(self) -> int:
         """The products that one step needs."""
-        return self.states**2 if self.varies else int(np.count_nonzero(self._given[:]))
+        return int(np.count_nonzero(self._given))
 
     @cached_property
     def is_sparse(self) -> bool:
@@ -78,14 +76,12 @@ class Transitions:
 
     @cached_property
     def has_faint_weight(self) -> bool:
-        return any_faint(self.matrices if self._pattern is None else self.weights)
+        return any_faint(self._given)
 
     @cached_property
     def is_one_way(self) -> bool:
         """As for a pattern. It affects only the speed."""
-        if isinstance(self._given, Rows):
-            return self.part(0, 1).is_one_way
-        return (self.varies or self._count < self.states**2) and self.pattern.is_one_way
+        return self._count < self.states**2 and self.pattern.is_one_way
 
     @cached_property
     def lone_cost(self) -> float:
@@ -104,11 +100,10 @@ class Transitions:
         few = 2 * self._count < self.states**2
         return few and 2 * len(self.pattern.runs(False, WIDTH)[1]) < self._count
 
-    def pushed(self, probs: Floats) -> Floats:
-        """Each row of plain probabilities, moved on by the step that leaves that row."""
-        if self.is_sparse:
-            return np.asarray(probs @ self.pattern.sparse(self.weights[0]))
-        return (probs[:, None] @ self.matrices)[:, 0] if self.varies else probs @ self.matrices[0]
+    def pushed(self, probs: Floats, rows: slice) -> Floats:
+        """The plain probabilities at some rows, each moved on by the step that leaves its row."""
+        moves = self.pattern.sparse(self.weights[0]) if self.is_sparse else self.matrices[0]
+        return np.asarray(probs @ moves)
 
     def listed(self, number: type[Number]) -> Numbers:
         """`weights` as numbers."""
@@ -129,17 +124,13 @@ class Transitions:
 
     def _arrivals(self, number: type[Number]) -> Any:
         if not self.is_sparse:
-            table = number.array(self.matrices.transpose(0, 2, 1))
-            return AllArrivals(table.reshape(len(table), -1), self.states)
+            return AllArrivals(number.array(self.matrices[0].T.reshape(1, -1)), 1, self.states)
         bounds, sources, entries = self.pattern.runs(False, 1)
         weights = number.array(np.append(self.weights, 0)[np.append(entries, -1)])
         return ListedArrivals(bounds[None], np.append(sources, 0)[None], weights[None])
 
     def _operator(self, number: type[Number], width: int, backward: bool) -> Operator:
         states = self.states
-        if self.varies:
-            strides = (states, 1) if backward else (1, states)
-            return PerStep(self.arrivals(number)[0], states, *strides, int(backward))
         # Eight registers of sums hide the latency of a multiply-add; a wide sum takes two.
         columns = min(8 * REGISTER // width, MOST_PADDING) // len(number.parts)
         if width == 1 and states <= columns // 2:

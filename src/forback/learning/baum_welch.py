@@ -86,10 +86,9 @@ class Trainer:
             family.add_statistics(x, weights, totals)
 
         sums: list[Any] = []
-        for rows, solver in (legs := Legs(problem, both_ways=True)):
-            found = expect(solver, add_statistics, family.totals_size)
-            z = None if data.covariates is None else data.covariates[rows.start :]
-            parts = [found.visits, found.totals, *self.form.totals(found, solver.problem.chain, z)]
+        for _, solver in (legs := Legs(problem, both_ways=True)):
+            found = expect(solver, add_statistics, family.totals_size, self.form.derivatives)
+            parts = [found.visits, found.totals, *self.form.totals(found, solver.problem.chain)]
             sums = _added(sums, parts) if sums else parts
         return [legs.log_likelihoods.sum(), *sums]
 

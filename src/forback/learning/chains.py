@@ -1,16 +1,17 @@
 """The parameters of the hidden chain, and their maximisation step."""
 
 from abc import ABC, abstractmethod
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from forback.covariates import LogitTransitions, logit_matrices, matrices_for
+from forback.covariates import LogitTransitions
 from forback.emissions.family import Links, Parameters
 from forback.engine.arithmetic import Floats, Integers
+from forback.engine.derivatives import Derivatives
 from forback.engine.expectations import Expectations
 from forback.engine.problem import Chain
+from forback.engine.varying import Odds
 from forback.links import Distribution, Link, Probability
 from forback.parameters import Names
 from forback.states import dwell_times
@@ -21,6 +22,9 @@ _LONGEST_NEWTON_STEP = 3.0  # in log odds, for covariates one standard deviation
 
 class ChainForm(ABC):
     """A way to make the start and the transitions from named parameters."""
+
+    derivatives: Derivatives | None = None
+    """What to sum over the moves, if not their counts."""
 
     @abstractmethod
     def parameters(self, start: Floats, moves: Floats, end: Floats | None) -> Parameters:
@@ -33,8 +37,8 @@ class ChainForm(ABC):
     def chain(self, parameters: Parameters, covariates: Any) -> Chain: ...
 
     @abstractmethod
-    def totals(self, found: Expectations, chain: Chain, covariates: Any) -> list[Floats]:
-        """What `estimates` needs, in a form that adds up over legs, from a leg's covariates on."""
+    def totals(self, found: Expectations, chain: Chain) -> list[Floats]:
+        """What `estimates` needs, in a form that adds up over legs."""
 
     @abstractmethod
     def estimates(self, old: Parameters, totals: list[Floats], links: Any) -> Parameters: ...
@@ -83,7 +87,7 @@ class Fixed(ChainForm):
     def chain(self, parameters: Parameters, covariates: Any) -> Chain:
         return Chain(*self._probabilities(parameters))
 
-    def totals(self, found: Expectations, chain: Chain, covariates: Any) -> list[Floats]:
+    def totals(self, found: Expectations, chain: Chain) -> list[Floats]:
         return [found.starts, chain.transitions.pattern.dense(found.moves), found.stops]
 
     def estimates(self, old: Parameters, totals: list[Floats], links: Any) -> Parameters:
@@ -126,10 +130,13 @@ def _pull_of_start(moves: Floats, starts: Floats) -> Floats:
 class Logit(ChainForm):
     """Transitions on covariates. Each row's odds are relative to staying, if it can stay."""
 
-    def __init__(self, centres: Floats, spreads: Floats, names: Names | None) -> None:
+    derivatives: Derivatives
+
+    def __init__(self, states: int, centres: Floats, spreads: Floats, names: Names | None) -> None:
         self._names, self._centres = names, centres
         self._constant = spreads <= 1e-13 * np.abs(self._centres)
         self._scales = np.where(self._constant, np.inf, spreads)
+        self.derivatives = Derivatives(states, centres, self._scales)
 
     def parameters(self, start: Floats, moves: Floats, end: Floats | None) -> Parameters:
         with np.errstate(divide="ignore"):
@@ -152,44 +159,30 @@ class Logit(ChainForm):
             _SLOPES: Link(fixed=fixed[..., None] | self._constant),
         }
 
-    def _matrices(self, parameters: Parameters, z: Floats) -> Floats:
-        return logit_matrices(parameters[_INTERCEPTS], parameters[_SLOPES], z)
+    def _typical(self, parameters: Parameters) -> Floats:
+        """The matrix at the covariates' means."""
+        return Odds(parameters[_INTERCEPTS], parameters[_SLOPES], self._centres[None]).matrices[0]
 
     def chain(self, parameters: Parameters, covariates: Any) -> Chain:
-        start, at = parameters["start"], partial(self._matrices, parameters)
-        return Chain(start, matrices_for(at, covariates[1:], len(start)))
+        odds = Odds(parameters[_INTERCEPTS], parameters[_SLOPES], covariates[1:])
+        return Chain(parameters["start"], odds)
 
-    def totals(self, found: Expectations, chain: Chain, covariates: Any) -> list[Floats]:
-        pairs = found.moves[:-1]
-        matrices = chain.transitions.matrices[: len(pairs)]
-        return [found.starts, *self._derivatives(pairs, matrices, covariates[1:][: len(pairs)])]
-
-    def _derivatives(self, pairs: Floats, matrices: Floats, z: Floats) -> tuple[Floats, Floats]:
-        """The gradient and the information of each row, for standardised covariates."""
-        states = pairs.shape[1]
-        design = np.vstack([np.ones(len(z)), ((z - self._centres) / self._scales).T])
-        pairs, matrices = (np.ascontiguousarray(x.transpose(1, 2, 0)) for x in (pairs, matrices))
-        leaving = pairs.sum(axis=1, keepdims=True)
-        gradient = (pairs - leaving * matrices) @ design.T
-        information = np.empty((states, states * len(design), states * len(design)))
-        for i in range(states):
-            shares = (matrices[i, :, None] * design).reshape(states * len(design), -1)
-            weighted = shares * leaving[i]
-            own = (weighted @ design.T).reshape(states, len(design), len(design))
-            blocks = np.einsum("jl,jab->jalb", np.eye(states), own).reshape(information[i].shape)
-            information[i] = blocks - weighted @ shares.T
-        return gradient, information
+    def totals(self, found: Expectations, chain: Chain) -> list[Floats]:
+        return [found.starts, found.moves]
 
     def estimates(self, old: Parameters, totals: list[Floats], links: Any) -> Parameters:
-        """One Newton step."""
-        starts, gradient, information = totals
+        """One Newton step for each row of the matrix, in the standardised covariates."""
+        starts, (moves, twins) = totals[0], self.derivatives.unpacked(totals[1])
         (intercepts, slopes), link = (old[name] for name in _EFFECTS), links[_INTERCEPTS]
         if link.pseudocount:
-            typical = self._matrices(old, self._centres[None])
-            extra = self._derivatives(
-                link.pseudocount * (typical > 0), typical, self._centres[None]
-            )
-            gradient, information = gradient + extra[0], information + extra[1]
+            extra = link.pseudocount * ((typical := self._typical(old)) > 0)
+            moves[..., 0] += extra
+            twins[..., 0, 0] += np.einsum("in,ij,ik->ijk", extra, typical, typical)
+        (states, _, size), expected = moves.shape, twins.sum(axis=2)
+        gradient, information = moves - expected[:, :, 0], -twins.swapaxes(2, 3)
+        others = np.einsum("jk,ijkab->jiab", 1 - np.eye(states), twins)  # 1 - p would cancel
+        information[:, range(states), :, range(states)] = others
+        information = information.reshape(states, states * size, -1)
         free = np.dstack([~(links[name].fixed | links[name].frozen) for name in _EFFECTS])
         free = free.reshape(len(free), -1, 1)
         information = information * (free & free.mT)
@@ -208,16 +201,14 @@ class Logit(ChainForm):
     def log_prior(self, parameters: Parameters, links: Links) -> float:
         """Pseudo-counts are moves seen at the covariates' means."""
         count = links[_INTERCEPTS].pseudocount
-        return count and Distribution(pseudocount=count).log_prior(
-            self._matrices(parameters, self._centres)
-        )
+        return count and Distribution(pseudocount=count).log_prior(self._typical(parameters))
 
     def arguments(self, parameters: Parameters) -> dict[str, Any]:
         transitions = LogitTransitions(parameters[_INTERCEPTS], parameters[_SLOPES], self._names)
         return {"start": parameters["start"], "transitions": transitions}
 
     def reported(self, parameters: Parameters) -> Parameters:
-        moves = self._matrices(parameters, self._centres)
+        moves = self._typical(parameters)
         typical = {"transitions": moves, "dwell_times": dwell_times(moves, None)}
         return {name: parameters[name] for name in ("start", *_EFFECTS)} | typical
 

@@ -41,7 +41,7 @@ class Listed(Fixed):
         start, moves, end = self._probabilities(parameters)
         return Chain(start, Transitions(moves, self._pattern), end)
 
-    def totals(self, found: Expectations, chain: Chain, covariates: Any) -> list[Floats]:
+    def totals(self, found: Expectations, chain: Chain) -> list[Floats]:
         return [found.starts, found.moves, found.stops]
 
     def arguments(self, parameters: Parameters) -> dict[str, Any]:

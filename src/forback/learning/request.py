@@ -148,7 +148,7 @@ class Request:
             return (fixed := Fixed(stationary)), fixed.parameters(first, matrix, stops)
         if stops is not None:
             raise ValueError("end cannot be combined with transitions that depend on covariates")
-        logit = Logit(*data.covariate_moments(), self.covariates)
+        logit = Logit(count, *data.covariate_moments(), self.covariates)
         if init is not None and isinstance(given := init.transitions, LogitTransitions):
             return logit, logit.relative(first, given.intercepts, given.slopes)
         return logit, logit.parameters(first, matrix, None)
