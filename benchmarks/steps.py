@@ -37,23 +37,9 @@ def forback(work):
 
 
 def hmmlearn(work):
-    step = hmmlearn_step(work)
-    return lambda: quickest(step) * 1e9 / len(work.x)
-
-
-def hmmlearn_step(work):
     """Its two halves are called directly, as a mixture's `fit` always runs k-means first."""
     x, family = work.x.reshape(len(work.x), -1), work.model.emissions
-    options = {"n_components": family.n_states, "implementation": "scaling"}
-    if isinstance(family, fb.Categorical):
-        peer = hmm.CategoricalHMM(n_features=len(family.symbols), **options)
-    elif isinstance(family, fb.GaussianMixture):
-        peer = hmm.GMMHMM(n_mix=family.weights.shape[1], **options)
-    else:
-        peer = hmm.GaussianHMM(covariance_type=family.covariance, covars_prior=0, **options)
-    initial = _in_hmmlearns_terms(work.model)
-    for name, values in initial.items():
-        setattr(peer, name, values)
+    peer, initial = hmmlearn_model(work.model)
     peer._check()
 
     def step():
@@ -68,15 +54,41 @@ def hmmlearn_step(work):
     for name, values in expected.items():
         found = vars(peer).get(f"_{name}", getattr(peer, name))  # it expands diagonal covariances
         assert_allclose(found, values, atol=1e-7, err_msg=f"hmmlearn disagrees on {name}")
-    return step
+    return lambda: quickest(step) * 1e9 / len(x)
+
+
+def hmmlearn_model(model, **options):
+    """The estimator and the attributes that were set on it, or None if it lacks the family."""
+    family = model.emissions
+    options |= {"n_components": family.n_states, "implementation": "scaling", "init_params": ""}
+    if isinstance(family, fb.Categorical):
+        peer = hmm.CategoricalHMM(n_features=len(family.symbols), **options)
+    elif isinstance(family, fb.GaussianMixture):
+        peer = hmm.GMMHMM(n_mix=family.weights.shape[1], **options)
+    elif isinstance(family, fb.Gaussian):
+        peer = hmm.GaussianHMM(covariance_type=family.covariance, covars_prior=0, **options)
+    elif isinstance(family, fb.Poisson):
+        peer = hmm.PoissonHMM(**options)
+    elif isinstance(family, fb.Multinomial):
+        peer = hmm.MultinomialHMM(n_trials=family.trials, **options)
+    else:
+        return None
+    for name, values in (initial := _in_hmmlearns_terms(model)).items():
+        setattr(peer, name, values)
+    return peer, initial
 
 
 def _in_hmmlearns_terms(model):
-    names = {"probs": "emissionprob_", "variances": "covars_", "covariances": "covars_"}
+    names = {
+        "rates": "lambdas_",
+        "probs": "emissionprob_",
+        "variances": "covars_",
+        "covariances": "covars_",
+    }
     moves = model.transitions.toarray() if issparse(model.transitions) else model.transitions
     terms = {"startprob": model.start, "transmat": moves} | model.emissions.parameters
-    if isinstance(model.emissions, fb.Gaussian) and model.emissions.means.ndim == 1:
-        terms |= {name: terms[name][:, None] for name in ("means", "variances")}
+    for name in terms.keys() & {"means", "variances", "rates"}:
+        terms[name] = terms[name][:, None] if terms[name].ndim == 1 else terms[name]
     return {names.get(name, f"{name}_"): values for name, values in terms.items()}
 
 

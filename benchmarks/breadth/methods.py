@@ -1,5 +1,6 @@
 """Every verb, family and transition form on arrays, beside the fastest peer that is right."""
 
+import contextlib
 import itertools
 import math
 import warnings
@@ -15,6 +16,7 @@ from benchmarks.timing import in_turns
 
 _PEERS_WORK = 6_000_000  # T * K * K; their time a step only grows with more
 _MOST_VALUES = 130_000_000  # in a result, or in the per-step matrices
+_SAMPLED, _ENGINES_WORK = 3000, 6_000_000
 _STATES = 5, 7, 12
 
 
@@ -54,13 +56,16 @@ def _measure(case, verb):
         {"": (ours(case), len(case.x))},
         case.head(_PEERS_WORK // len(case.model.states) ** 2),
     )
+    if verb == "sample":  # hmmlearn draws one step at a time
+        part = part.head(_SAMPLED)
     with warnings.catch_warnings(action="ignore"):
         expected = ours(part)()
         for peer in rivals.PEERS:
-            if (call := peer(part, verb)) and _agrees(verb, part, expected, call()):
-                runs[peer.__name__] = call, len(part.x)
+            with contextlib.suppress(ValueError):  # hmmlearn refuses a state that it has emptied
+                if (call := peer(part, verb)) and _agrees(verb, part, expected, call()):
+                    runs[peer.__name__] = call, len(part.x)
     if len(runs) == 1:
-        runs["engine"] = _engine(part)
+        runs["engine"] = _engine(case.head(_ENGINES_WORK // len(case.model.states)))
     times = in_turns([call for call, _ in runs.values()], 2)
     own, *others = (time / rows for time, (_, rows) in zip(times, runs.values(), strict=True))
     best = int(np.argmin(others))
@@ -92,4 +97,6 @@ def _agrees(verb, case, ours, theirs):
         )
     if verb == "lagged stream":
         return np.allclose(ours[: -verbs.LAG], theirs[verbs.LAG :], atol=1e-6)
-    return verb in ("fit", "sample_paths") or np.allclose(ours, theirs, rtol=1e-9, atol=1e-6)
+    return verb in ("fit", "sample", "sample_paths") or np.allclose(
+        ours, theirs, rtol=1e-9, atol=1e-6
+    )

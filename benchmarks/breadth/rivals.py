@@ -4,6 +4,8 @@ A call returns what `verbs.py` does. It starts from the user's array and ends in
 out every check of the input, and any padding is done beforehand.
 """
 
+import logging
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,9 +18,9 @@ from scipy import sparse, special
 import forback as fb
 from benchmarks import steps
 from benchmarks.breadth import densities, verbs
-from benchmarks.workloads import Workload
 
 jax.config.update("jax_enable_x64", True)
+logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 
 _MOST_PADDING = 3
 
@@ -92,7 +94,7 @@ def deeptime(case, verb):
 
 
 def hmmlearn(case, verb):
-    """Its kernels in logarithms, and the two halves of its training step."""
+    """Its kernels in logarithms, and its estimators."""
     if (moves := _fixed_matrix(case)) is None:
         return None
     start = case.model.start.copy()
@@ -105,12 +107,19 @@ def hmmlearn(case, verb):
 
     if verb in ("viterbi", "messages"):
         return _by_sequence(case, solve, verb, exponentiate=False)
-    trainable = type(case.model.emissions) in (fb.Gaussian, fb.Categorical, fb.GaussianMixture)
-    trainable &= len(case.x) > 10 * len(moves)  # it has no rule for a state that is never visited
-    if verb == "fit" and trainable and case.x.dtype.kind in "if" and not _has_gaps(case):
-        step = steps.hmmlearn_step(Workload(case.model, case.x, case.lengths))
-        return lambda: [step() for _ in range(verbs.STEPS)] and None
-    return None
+    if verb not in ("fit", "sample") or _has_gaps(case) or case.model.emissions is None:
+        return None
+    peer, initial = steps.hmmlearn_model(case.model, n_iter=verbs.STEPS, tol=-np.inf) or (None, {})
+
+    def fit():
+        for name, values in initial.items():
+            setattr(peer, name, values)
+        x = densities.as_numbers(case.model.emissions, case.x)
+        return peer.fit(x.reshape(len(x), -1), case.lengths)
+
+    if peer is not None:
+        peer._init = lambda *_: None  # a mixture's would run k-means, and then not use it
+    return peer and (fit if verb == "fit" else lambda: peer.sample(len(case.x), 0))
 
 
 def dynamax(case, verb):

@@ -105,6 +105,8 @@ def read(x: Any, lengths: Any, by: Any, expected: Format) -> tuple[NDArray[Any],
 
 def read_coded(x: Any, lengths: Any, by: Any, expected: Format) -> tuple[Any, Sequences]:
     """The same, but a long frame that holds text comes as `Columns`."""
+    if type(x) is np.ndarray and lengths is by is None and x.ndim < 3 and x.dtype.kind in "fiu":
+        return _rows(x, expected), _cut(None, len(x))  # short calls feel every question below
     if lengths is not None and by is not None:
         raise ValueError("lengths and by both say where sequences begin; pass only one of them")
     table = keys = None

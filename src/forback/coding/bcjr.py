@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from forback.coding.branches import TrellisBlock, Variants, known, product
+from forback.coding.branches import TrellisBlock, known, product
 from forback.coding.results import ImpossibleFrameError
 from forback.coding.trellis import Indices, Trellis, indices, tapped
 from forback.engine.arithmetic import FAINT, Floats, Numbers, Scaled, Wide, zero
 from forback.engine.blocks import OutOfRangeError
-from forback.engine.compiling import inlined, kernel
+from forback.engine.compiling import Variants, inlined, kernel
 from forback.engine.inference import first_impossible_step
 from forback.engine.memory import require_memory
 from forback.engine.pieces import Groups, Task, pieces_in

@@ -6,7 +6,6 @@ zero.
 
 import functools
 import math
-from collections.abc import Callable, Hashable
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from forback.coding.trellis import Butterflies, Indices, Trellis
 from forback.engine.arithmetic import Number, Numbers, Scaled, exp, is_faint, one
 from forback.engine.blocks import Block, OutOfRangeError
-from forback.engine.compiling import compiled_for, inlined, kernel
+from forback.engine.compiling import Variants, inlined, kernel
 from forback.engine.evidence import gather
 from forback.engine.lanes import FLOATS, WIDTH, Lanes
 from forback.engine.operators import Operator
@@ -22,19 +21,6 @@ from forback.engine.tracing import any_lane, is_nan, run_length, spread, store_d
 from forback.engine.transitions import in_runs
 
 _ENDLESS = 1 << 32  # rows
-
-
-class Variants:
-    """Calls a kernel as compiled for a `key` that settles its types, which are slow to inspect."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
-        self._compiled: dict[Hashable, Callable[..., Any]] = {}
-
-    def __call__(self, key: Hashable, *arguments: Any) -> Any:
-        if (variant := self._compiled.get(key)) is None:
-            variant = self._compiled[key] = compiled_for(self._function, arguments)
-        return variant(*arguments)
 
 
 class TrellisBlock(Block):

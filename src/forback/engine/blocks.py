@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from forback.engine.arithmetic import Floats, Integers, Number, Numbers
-from forback.engine.compiling import compiled_for
+from forback.engine.compiling import Variants
 from forback.engine.evidence import InvalidEvidenceError, gather, weigh, weigh_ends
 from forback.engine.lanes import FLOATS, WIDTH, Lanes
 from forback.engine.lookup import Lookup
@@ -29,7 +29,7 @@ from forback.engine.threads import run_all
 Result = TypeVar("Result")
 
 NO_FLOATS: Floats = np.empty((0, 1))
-_sweeps: dict[Any, Callable[..., bool]] = {}
+sweeps = Variants(sweep)
 
 
 @dataclass(slots=True)
@@ -122,10 +122,7 @@ class Block:
     def _sweep(self, operator: Operator, flow: Flow, messages: Numbers) -> None:
         inputs = operator, flow.backward, self.groups, self.evidence, self.peaks, self._faint
         arguments = *inputs, flow.entries, messages, flow.exits, flow.log_likelihoods, self.work
-        kinds = type(operator), operator[0].dtype, self.dtype
-        if (variant := _sweeps.get(kinds)) is None:
-            variant = _sweeps[kinds] = compiled_for(sweep, arguments)
-        if not variant(*arguments):
+        if not sweeps((type(operator), operator[0].dtype, self.dtype), *arguments):
             raise OutOfRangeError
 
 

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -61,6 +61,19 @@ def compiled_for(function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any
     signature = tuple(map(function.typeof_pyval, arguments))
     variant: Callable[..., Any] = function.compile(signature)
     return variant
+
+
+class Variants:
+    """Calls a kernel as compiled for a `key` that settles its types, which are slow to inspect."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._compiled: dict[Hashable, Callable[..., Any]] = {}
+
+    def __call__(self, key: Hashable, *arguments: Any) -> Any:
+        if (variant := self._compiled.get(key)) is None:
+            variant = self._compiled[key] = compiled_for(self._function, arguments)
+        return variant(*arguments)
 
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from forback.engine import short
 from forback.engine.arithmetic import Floats, Integers, Numbers, Wide
 from forback.engine.blocks import NO_FLOATS, Block
 from forback.engine.legs import Budget, Legs
@@ -31,6 +32,8 @@ from forback.engine.threads import run_all
 
 
 def log_likelihoods(problem: Problem) -> Floats:
+    if (totals := short.log_likelihoods(problem)) is not None:
+        return totals
     if _never_forgets(problem):
         totals = _by_bounds(_smooth_in_legs, problem, RAISED_SUM_PRODUCT, NO_FLOATS, None, None)
         if totals is not None:
@@ -76,6 +79,8 @@ def predict(problem: Problem) -> tuple[Numbers, Floats]:
 
 def beliefs(problem: Problem, smoothed: bool) -> tuple[Floats, Floats]:
     """(T, K) smoothed or filtered probabilities."""
+    if found := short.beliefs(problem, smoothed):
+        return found
     out = np.empty((problem.rows, problem.chain.states))
     totals = None
     if smoothed and _smooths_raised(problem):
@@ -213,6 +218,8 @@ def gradients(problem: Problem) -> tuple[tuple[Floats, Floats, Integers], Floats
 
 def best_path(problem: Problem) -> tuple[Integers, Floats]:
     """The Viterbi path. Its log-probabilities take the place of the log-likelihoods."""
+    if found := short.best_path(problem):
+        return found
     path = np.empty((problem.rows, 1), np.int64)
     totals = None
     if _never_forgets(problem):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 _CACHE_LINE = 64
 _LARGEST_KEPT = 128 << 20
-_MOST_REMEMBERED = 256
+_MOST_REMEMBERED = 1024
 _ALWAYS_FITS = 64 << 20
 _idle: list["Scratch"] = []
 
@@ -26,7 +26,7 @@ class Scratch:
     def __init__(self, size: int) -> None:
         self._buffer = aligned_empty((size,), np.dtype(np.uint8))
         self._used = 0
-        self._latest: dict[int, tuple[tuple[int, ...], np.dtype[Any], NDArray[Any], int]] = {}
+        self._arrays: dict[Any, tuple[NDArray[Any], int]] = {}
 
     @staticmethod
     def borrow() -> "Scratch":
@@ -36,20 +36,17 @@ class Scratch:
             return Scratch(0)
 
     def array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-        offset = self._used
-        latest = self._latest.get(offset)
-        if latest is None or latest[0] != shape or latest[1] is not dtype:
+        key = self._used, shape, dtype
+        if (known := self._arrays.get(key)) is None:
             size = math.prod(shape) * dtype.itemsize
-            stop = offset + size + -size % _CACHE_LINE
-            if stop > len(self._buffer):
-                self._used = stop
+            offset, self._used = self._used, self._used + size + -size % _CACHE_LINE
+            if self._used > len(self._buffer):
                 return aligned_empty(shape, dtype)
-            if len(self._latest) > _MOST_REMEMBERED:
-                self._latest.clear()
-            array = np.ndarray(shape, dtype, self._buffer, offset)
-            latest = self._latest[offset] = shape, dtype, array, stop
-        self._used = latest[3]
-        return latest[2]
+            if len(self._arrays) > _MOST_REMEMBERED:
+                self._arrays.clear()
+            known = self._arrays[key] = np.ndarray(shape, dtype, self._buffer, offset), self._used
+        array, self._used = known
+        return array
 
     def give_back(self) -> None:
         needed, self._used = self._used, 0

@@ -14,7 +14,7 @@ from forback.engine.memory import require_memory
 from forback.engine.problem import SUM_PRODUCT, Chain, Problem
 from forback.engine.solving import Solver
 from forback.engine.stepping import Step, make_step
-from forback.engine.windows import WindowProducts, products_pay, swept_windows
+from forback.engine.windows import WindowProducts, products_pay, sweeps_pay, swept_windows
 
 
 class Online:
@@ -104,7 +104,8 @@ class Online:
         self, data: NDArray[Any], moves: Any, filtered: NDArray[Any], exit: Numbers, total: float
     ) -> Floats:
         """Return the rows that become final."""
-        final = self._smoothed(data, moves, filtered) if len(self.rows) else filtered
+        sweeps = self._products is None or sweeps_pay(self.chain.transitions, self.lag, len(data))
+        final = self._smoothed(data, moves, filtered, sweeps) if len(self.rows) else filtered
         if slots := len(self.rows):
             places = np.arange(self.steps, self.steps + len(data))[-slots:] % slots
             self.rows[places], self.filtered[places] = data[-slots:], filtered[-slots:]
@@ -112,13 +113,15 @@ class Online:
                 self.moves[places] = moves[-slots:]
         self.message[:] = exit
         self._count(len(data), total)
+        if sweeps:
+            self.rebuild()
         return final
 
-    def _smoothed(self, data: NDArray[Any], moves: Any, filtered: Numbers) -> Floats:
+    def _smoothed(self, data: NDArray[Any], moves: Any, filtered: Numbers, sweeps: bool) -> Floats:
         first = max(self.steps - self.lag, 0)
-        if not (count := max(self.steps + len(data) - self.lag - first, 0)) and not self._products:
+        if not (count := max(self.steps + len(data) - self.lag - first, 0)) and sweeps:
             return self._none
-        if self._products is not None:
+        if self._products is not None and not sweeps:
             out = np.empty((count, self.chain.states))
             filtered = np.concatenate([self.since(self.steps - 1, self.filtered), filtered])
             self._products.advance(filtered, self.steps - 1, self.steps, len(data), moves, out)
@@ -142,7 +145,7 @@ class Online:
         return np.asarray(ring[np.arange(first, self.steps) % len(ring)])
 
     def rebuild(self) -> None:
-        """Bring the products up to date with rings that were filled from outside."""
+        """Bring the products up to date with rings that were filled without them."""
         if self._products is not None:
             first = max(self.steps - self.lag, 0)
             moves = None if self.moves is None else self.since(first, self.moves)

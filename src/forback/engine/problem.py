@@ -36,6 +36,7 @@ WIDE_ONLY: Arithmetic = (Wide,)
 MAX_PRODUCT: Arithmetic = (MaxPlus,)
 RAISED_SUM_PRODUCT: Arithmetic = (RaisedScaled, Wide)
 RAISED_MAX_PRODUCT: Arithmetic = (RaisedMaxPlus, MaxPlus)
+ROOM = 1 << 22
 
 
 class Weights:
@@ -121,7 +122,7 @@ class Problem:
     """(n, K): the forward messages that enter the first n sequences, which began earlier."""
     future: Numbers | None = None
     """(1, K): if the last sequence goes on, `data` has one more row, with this backward message."""
-    room: int = 1 << 22
+    room: int = ROOM
     """The most state-steps in a group of pieces. It bounds the scratch memory of a thread."""
     threads: int | None = None
     pilot: Pilot | None = None

@@ -18,6 +18,7 @@ from forback.engine.transitions import Transitions, in_runs
 
 _NEGLIGIBLE = 1e-150  # smaller probabilities would lead to subnormal products, which are slow
 _FEW_STATES = 32
+_SETTING_OUT = 300_000  # nanoseconds
 _MOST_KEPT = 1 << 27  # values
 
 
@@ -36,6 +37,12 @@ def products_pay(transitions: Transitions, lag: int) -> bool:
     states = transitions.states
     quicker = states <= _FEW_STATES or states**3 / 10 < lag * transitions.lane_cost
     return quicker and 0 < lag * states**2 <= _MOST_KEPT
+
+
+def sweeps_pay(transitions: Transitions, lag: int, rows: int) -> bool:
+    """Whether so many rows fill the lanes and the cores, and then beat `WindowProducts`."""
+    saved = 60 + 5 * transitions.states**2 - lag * transitions.lane_cost / 2  # nanoseconds a row
+    return rows > lag and rows * saved > _SETTING_OUT
 
 
 class WindowProducts:
