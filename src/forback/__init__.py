@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from forback.errors import ImpossibleSequenceError
     from forback.forecasts import Forecast
     from forback.io.models import load, save
+    from forback.io.readers import read_conll, read_fasta, read_table
     from forback.learning import Fit, FitWarning, Selection, fit, select
     from forback.model import HMM
     from forback.results import Beliefs, Messages, Path, Segment
@@ -71,6 +72,9 @@ __all__ = [
     "get_threads",
     "links",
     "load",
+    "read_conll",
+    "read_fasta",
+    "read_table",
     "save",
     "select",
     "set_threads",
@@ -88,6 +92,7 @@ _HOMES = {
     "results": ["Beliefs", "Messages", "Path", "Segment"],
     "streaming": ["Stream"],
     "io.models": ["load", "save"],
+    "io.readers": ["read_conll", "read_fasta", "read_table"],
 }
 
 
