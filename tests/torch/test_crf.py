@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 import forback as fb
-from forback.torch import CRF, log_partition
+from forback.torch import CRF, chunks, log_partition
 from tests.battery import CROSSINGS, seams_every
 
 TIGHT = {"rtol": 1e-9, "atol": 1e-9}
@@ -286,3 +286,17 @@ def test_bad_layers():
     ]:
         with pytest.raises(ValueError, match=message):
             make()
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        ("B-PER I-PER B-PER O B-LOC", [(0, 2, "PER"), (2, 3, "PER"), (4, 5, "LOC")]),
+        ("I-PER I-LOC I-LOC O I-LOC", [(0, 1, "PER"), (1, 3, "LOC"), (4, 5, "LOC")]),
+        ("S-PER B-PER I-PER E-PER E-PER", [(0, 1, "PER"), (1, 4, "PER"), (4, 5, "PER")]),
+        ("B M E S", [(0, 3, ""), (3, 4, "")]),
+        ("", []),
+    ],
+)
+def test_tags_spell_chunks(tags, expected):
+    assert chunks(tags.split()) == expected

@@ -2,5 +2,6 @@
 
 from forback.torch.crf import CRF
 from forback.torch.functions import log_partition
+from forback.torch.schemes import chunks
 
-__all__ = ["CRF", "log_partition"]
+__all__ = ["CRF", "chunks", "log_partition"]
