@@ -39,7 +39,10 @@ def diagnose(
             f"{_subject(names, empty)} empty: no step belongs there, so the data says nothing "
             "of its parameters. Fit fewer states, or start nearer the data."
         )
-    for twins in _twins(trainer, point, sample, empty) if len(names) <= _MOST_COMPARED else ():
+    # States that the caller labelled throughout, or gave their emissions, are there on purpose.
+    learnt = [name for name in trainer.family.parameter_names if not trainer.links[name].frozen]
+    may_be_spare = learnt and not data.is_labelled and len(names) <= _MOST_COMPARED
+    for twins in _twins(trainer, point, sample, empty) if may_be_spare else ():
         notes.append(
             f"{_subject(names, twins)} alike in what they emit, so all but one may be spare. "
             "Try fewer states."
@@ -49,7 +52,7 @@ def diagnose(
         notes.append(
             f"{_subject(names, held)} held about as wide as the narrowest other state, and would "
             "otherwise collapse onto a single or repeated value. Check for outliers and codes for "
-            'missing values, or try fewer states or, for zeros, "gamma".'
+            "missing values, or try fewer states or a family that allows for repeated values."
         )
     if collapsed.any():
         notes.append(
