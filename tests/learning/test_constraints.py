@@ -127,9 +127,32 @@ def test_unknown_symbols_follow_the_declared_rule():
     options = {"labels": TAGS, "lengths": SENTENCES}
     skipping = fb.fit(WORDS, unknown="missing", **options).model
     assert skipping.log_likelihood(["the", "fox"]) == skipping.log_likelihood(["the", None])
-    pooling = fb.fit(WORDS, unknown="?", **options).model
-    assert pooling.emissions.symbols == ("dog", "runs", "the", "?")
-    assert list(pooling.viterbi(["one", "fox", "runs"]).labels) == ["det", "noun", "verb"]
+    learning = fb.fit(WORDS, unknown="?", **options).model
+    assert list(learning.viterbi(["one", "fox", "runs"]).labels) == ["det", "noun", "verb"]
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, "", -1])
+def test_symbols_seen_once_are_pooled_unless_every_step_is_labelled(gap):
+    options = {"labels": [gap, *TAGS[1:]], "lengths": SENTENCES, "unknown": "?"}
+    assert fb.fit(WORDS, **options).model.emissions.symbols == ("dog", "runs", "the", "?")
+
+
+def test_a_labelled_symbol_seen_once_counts_as_itself_and_as_the_unknown_one():
+    family = fb.fit("aaabccde", labels=[0, 0, 0, 0, 1, 1, 1, 1], unknown="?").model.emissions
+    assert family.symbols == tuple("abcde?")
+    doubts = np.outer([1 / 3, 2 / 3], [0, 1, 0, 1, 1, 0]) / 4
+    counts = np.array([[3, 1, 0, 0, 0, 1], [0, 0, 2, 1, 1, 2]]) + doubts
+    assert_allclose(family.probs, counts / counts.sum(axis=1, keepdims=True), rtol=1e-12)
+
+
+def test_a_column_without_rare_symbols_skips_new_ones():
+    rows = np.array([list("aaabccde"), list("xxxyyyyx")]).T
+    model = fb.fit(rows, labels=[0, 0, 0, 0, 1, 1, 1, 1], unknown="?").model
+    assert [part.unknown for part in model.emissions.parts.values()] == ["?", "missing"]
+
+
+def test_labelled_states_that_emit_alike_are_not_called_spare():
+    assert fb.fit("aabaab" * 20, labels=[0, 1, 2, 0, 1, 2] * 20).notes == []
 
 
 def test_covariate_effects_are_recovered_whatever_their_unit():

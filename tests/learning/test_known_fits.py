@@ -110,4 +110,4 @@ def test_a_tagger_learns_from_a_treebank(data):
 
     train, test = read("ewt_train.tsv"), read("ewt_test.tsv")
     fit = fb.fit(train, by="sentence", labels="tag", unknown="<unknown>", pseudocount=0.01)
-    assert (fit.model.viterbi(test, by="sentence").labels == test["tag"]).mean() > 0.89
+    assert (fit.model.viterbi(test, by="sentence").labels == test["tag"]).mean() > 0.904

@@ -147,6 +147,10 @@ def label_format(given: Any, column: Names, sequences: Sequences) -> Format:
     return Format(1, spelt, names=column or None, argument="labels")
 
 
+def is_unlabelled(label: Any, states: Names) -> bool:
+    return is_missing(label) or (label in _UNLABELLED and label not in states)
+
+
 def name_states(
     labels: NDArray[Any], states: Names | None, renames: bool
 ) -> tuple[Alphabet, Names]:

@@ -21,8 +21,10 @@ from forback.learning.chains import ChainForm, Fixed, Logit
 from forback.learning.constraints import constrained, read_pattern
 from forback.learning.listed import Listed
 from forback.learning.own import trainable
+from forback.learning.rare import with_unseen
 from forback.learning.reading import (
     format_of,
+    is_unlabelled,
     label_format,
     name_states,
     named_columns,
@@ -47,6 +49,8 @@ class Request:
     """Of the right shape, but not yet fitted."""
     covariates: Names | None
     init: HMM | None
+    unseen: list[Any]
+    """The parts of the emissions that learn their unknown symbol from those which occur once."""
 
     @classmethod
     def read(
@@ -68,12 +72,14 @@ class Request:
         source.open(expected)
         rows, alphabet, beside = int(source.sequences.lengths.sum()), None, None
 
+        labelled = False
         if labels is not None:
             labels = list(labels) if isinstance(labels, Iterator) else labels
             labels = labels if label_column else with_gaps(labels, source.sequences)
             expected = label_format(labels, label_column, source.sequences)
             found = source.open_labels(Beside(labels, expected, bool(label_column)))
             alphabet, names = name_states(found, names, init is None and not has_values(emissions))
+            labelled = not any(is_unlabelled(label, names) for label in found[:, 0].tolist())
         if names is None:
             count = getattr(emissions, "n_states", 0)
             names = getattr(emissions, "state_names", None) or tuple(range(count))
@@ -88,9 +94,9 @@ class Request:
                 beside := _covariates(covariates, covariate_columns, rows, logit)
             )
 
-        template = make_template(emissions, source, len(names), options).for_states(names)
-        source.encode(template, alphabet)
-        return cls(source, names, template, beside and beside.expected.names, init)
+        template, unseen = make_template(emissions, source, len(names), options, labelled)
+        source.encode(template := template.for_states(names), alphabet)
+        return cls(source, names, template, beside and beside.expected.names, init, unseen)
 
     @property
     def needs_search(self) -> bool:
@@ -120,6 +126,8 @@ class Request:
         form, parameters = self._chain(start, transitions, end)
         frozen = frozen if isinstance(start, str) else [*frozen, "start"]
         links = constrained({**form.links(parameters), **family.links(sample)}, frozen, pseudocount)
+        if self.unseen:
+            links = with_unseen(links, family, self.source.data, self.unseen)
         parameters |= {name: np.array(values) for name, values in family.parameters.items()}
         within_bounds = {name: links[name].settle(x, x) for name, x in parameters.items()}
         return Trainer(form, family, links), within_bounds

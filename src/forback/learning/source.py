@@ -16,7 +16,7 @@ from forback.engine.problem import Chain
 from forback.learning.data import Data
 from forback.queries import Query
 from forback.sequences import Format, Sequences, read, read_beside
-from forback.values import ObservationError, as_array
+from forback.values import ObservationError, as_array, is_missing
 
 Pick = Callable[[NDArray[Any]], Integers]
 """Chooses rows. Applied to what it chose from several blocks, it gives what it would from all."""
@@ -52,13 +52,17 @@ class Source:
         self.covariates: Any = None
 
     def open_labels(self, labels: Beside) -> NDArray[Any]:
-        """Return some of them, among which is every distinct one."""
+        """Return some of them, among which is every distinct one, and a gap if there is any."""
         given, self._label_format = self.x if labels.in_x else labels.given, labels.expected
         self.labels = as_array(read_beside(given, self.sequences, labels.expected))
         return self.telling_labels()
 
     def telling_labels(self) -> NDArray[Any]:
-        return self.labels[first_and_last(self.labels)]
+        column = self.labels[:, 0]
+        distinct = set(column.tolist()) if column.dtype.kind in "OT" else np.unique(column)
+        gaps = [label for label in distinct if is_missing(label)][:1]
+        found = self.labels[first_and_last(self.labels)]
+        return np.vstack([found, np.array([gaps], found.dtype)]) if gaps else found
 
     def open_covariates(self, covariates: Beside) -> None:
         given = self.x if covariates.in_x else covariates.given

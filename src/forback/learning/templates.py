@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from forback import emissions as package
-from forback.emissions import Emissions, Independent
+from forback.emissions import Categorical, Emissions, Independent
 from forback.emissions.family import Family
 from forback.emissions.independent import columns_of, names_in
+from forback.learning.rare import keeping_rare, lacks_rare
 from forback.learning.reading import is_text
 from forback.learning.source import Source
 from forback.parameters import Names, listing
@@ -59,10 +60,14 @@ def with_regressors(emissions: Any, regressors: Names) -> Any:
 
 
 def make_template(
-    emissions: Any, source: Source, states: int, options: dict[str, Any]
-) -> Emissions:
-    """`emissions` is a name or a family, or a dict of those by column, or None for the default."""
+    emissions: Any, source: Source, states: int, options: dict[str, Any], labelled: bool
+) -> tuple[Emissions, list[Any]]:
+    """`emissions` is a name or a family, or a dict of those by column, or None for the default.
+
+    Also returns the keys of the parts whose unknown symbol no row holds, if all are `labelled`.
+    """
     used: set[str] = set()
+    unseen: list[Any] = []
     columns = source.expected.names or tuple(range(source.expected.columns))
     if emissions is None:
         emissions = _default_family(source, columns, options)
@@ -77,13 +82,19 @@ def make_template(
         if isinstance(chosen.get("symbols"), Mapping):
             chosen["symbols"] = chosen["symbols"].get(own[0])
         rows, values = source.telling(places, family.telling_rows)
+        learns = family is Categorical and chosen.get("symbols") is None
+        if learns and len(columns) > 1 and lacks_rare(values, chosen.get("unknown")):
+            chosen["unknown"] = "missing"  # one option serves all columns, and some may be closed
         try:
             template = family.template(values, states, **chosen)
         except ObservationError as error:
             raise source.explained(error, rows, places) from None
-        if template.columns == len(own):
-            return {key: template}
-        return {name: parts(name, kind)[name] for name in own}  # a family of one column at a time
+        if template.columns != len(own):  # a family of one column at a time
+            return {name: parts(name, kind)[name] for name in own}
+        if labelled and learns and (kept := keeping_rare(template, values)):
+            template = kept
+            unseen.append(key)
+        return {key: template}
 
     wanted = emissions if isinstance(emissions, Mapping) else {columns: emissions}
     found = {name: part for key, kind in wanted.items() for name, part in parts(key, kind).items()}
@@ -93,8 +104,8 @@ def make_template(
         )
     if isinstance(emissions, Mapping) or len(found) > 1:
         assert columns_of(found) == columns
-        return Independent(found)
-    return next(iter(found.values()))
+        return Independent(found), unseen
+    return next(iter(found.values())), unseen
 
 
 def _default_family(source: Source, columns: Names, options: dict[str, Any]) -> str:
