@@ -49,15 +49,37 @@ def test_the_classes_share_an_alphabet():
     assert smoothed.predict([[0, 2, 2]]) == [9]
 
 
-def test_a_flat_start_recognises_spoken_digits(data):
+def stages(kind, count, **options):
+    model, moves = kind(count, random_state=0, **options), np.eye(count) + np.eye(count, k=1)
+    model.startprob_, model.transmat_ = np.eye(count)[0], moves / moves.sum(axis=1, keepdims=True)
+    return model
+
+
+@pytest.mark.parametrize(("start", "least"), [("assigned", 0.977), ("default", 0.97)])
+def test_a_flat_start_recognises_spoken_digits(data, start, least):
     with np.load(data / "fsdd_mfcc.npz") as file:
         rows, lengths, digits, held = file["X"], file["lengths"], file["digit"], file["take"] < 5
-    by_row, moves = held.repeat(lengths), np.eye(8) + np.eye(8, k=1)
-    stages = hmm.GaussianHMM(8, init_params="c")
-    stages.startprob_, stages.transmat_ = np.eye(8)[0], moves / moves.sum(axis=1, keepdims=True)
-    stages.means_ = [rows[~by_row].mean(axis=0)] * 8
-    classifier = hmm.SequenceClassifier(stages).fit(rows[~by_row], digits[~held], lengths[~held])
-    assert classifier.score(rows[by_row], digits[held], lengths=lengths[held]) > 0.977
+    by_row, model = held.repeat(lengths), stages(hmm.GaussianHMM, 8, init_params="c")
+    if start == "assigned":
+        model.means_ = [rows[~by_row].mean(axis=0)] * 8
+    classifier = hmm.SequenceClassifier(model).fit(rows[~by_row], digits[~held], lengths[~held])
+    assert classifier.score(rows[by_row], digits[held], lengths=lengths[held]) > least
+
+
+@pytest.mark.filterwarnings("ignore:States .* are alike")
+@pytest.mark.parametrize("levels", [[0, 3, 1, 4], [0, 5, 0, 5]], ids=["flat start", "search"])
+def test_long_stages_are_found(levels):
+    rng = np.random.default_rng(0)
+    X = [rng.normal(np.repeat(levels, rng.integers(30, 150, 4))) for _ in range(8)]
+    model = stages(hmm.GaussianHMM, 4, init_params="mc").fit(np.concatenate(X), [*map(len, X)])
+    assert_allclose(model.means_[:, 0], levels, atol=0.2)
+
+
+def test_a_flat_start_leaves_a_mixtures_components_apart():
+    rng = np.random.default_rng(0)
+    X = rng.normal(np.tile(np.repeat([0, 10], 50), 8) + rng.choice([-3, 3], 800))
+    model = stages(hmm.GMMHMM, 2, n_mix=2, init_params="mcw").fit(X, [100] * 8)
+    assert_allclose(np.sort(model.means_[..., 0]), [[-3, 3], [7, 13]], atol=0.3)
 
 
 def test_mistakes_are_named():

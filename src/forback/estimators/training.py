@@ -50,7 +50,7 @@ class Training:
         self._template = self.parameters = parameters_of(model)
 
     def search(self, given: set[str], n_iter: int, tol: float, rng: np.random.Generator) -> None:
-        """Move to the best optimum.
+        """Move to the best optimum or, for a left-to-right chain, to one of stages.
 
         The `given` parameters lend the search their zeros, and the climb after it their values.
         """
@@ -68,7 +68,7 @@ class Training:
             for name, link in trainer.links.items()
         }
         search = Search(replace(trainer, links=links), data, template, n_iter, Progress(False))
-        found, _ = search.run(None, rng, [])
+        found = search.from_flat_start(rng) or search.run(None, rng, [])[0]
         assigned = {name: template[name] for name in given}
         self.parameters = _sorted(search.trainer, found, template, given) | assigned
         self._trainer = self._constrained(search.trainer, False)

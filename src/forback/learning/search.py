@@ -26,6 +26,8 @@ _MOST_ROUNDS = 3
 _PATIENCE = 2
 _SAMPLING_LEAD = 0.02
 _OUT_OF_REACH = 6.0  # a lead that dropping the search's pseudo-counts cannot make up
+_FEWEST_PASSES, _RIVALS = 5, 6
+_LEAST_SHARE = 0.85  # of what its rivals gain over a single state, for a flat start to stand
 
 
 class Tally(NamedTuple):
@@ -83,6 +85,28 @@ class Search:
             None if self._is_all(sample) else len(sample.rows),
         )
         return self._ready_for(self._data, best), tally
+
+    def from_flat_start(self, rng: np.random.Generator) -> Parameters | None:
+        """For several passes through a left-to-right chain, an optimum whose states are stages.
+
+        The likeliest one takes far longer to find, and need not classify better. None if the chain
+        or the data is not of that kind, or if other starts explain far more of a sample.
+        """
+        chain, sample = self.trainer.form.reported(self._template), self._first_sample
+        in_order = chain["start"][0] == 1 and not np.tril(chain["transitions"], -1).any()
+        states = len(chain["start"])
+        if not (in_order and states > 1 and len(self._data.lengths) >= _FEWEST_PASSES):
+            return None
+        trainer = _with_pseudocounts(self.trainer)
+        starts = Starts(trainer, sample, self._pooled, rng)
+        flat, base = starts.flat(), trainer.objective(self._pooled, sample)
+        own = self._race(trainer, sample, [flat], 1)[0]
+        rival = self._race(trainer, sample, list(map(starts.draw, range(_RIVALS))), 1)[0]
+        if not own.fair - base >= _LEAST_SHARE * (rival.fair - base):
+            return None
+        run = _Run(Ascent(trainer, sample, flat))
+        point = self._carried(trainer, self._data, [run])[0].ascent.point
+        return None if self._collapse.prevented(self.trainer.links, point) else point.parameters
 
     def _explore(self, count: int, rng: np.random.Generator, given: list[Parameters]) -> list[_Run]:
         """The optima that the starts lead to, the best first."""

@@ -49,6 +49,22 @@ class Starts:
             weights[known] = np.eye(self._states)[named]
         return self._from_weights(weights, sticky=window > 1 or number % 4 == 0)
 
+    def flat(self) -> Parameters:
+        """Every state alike, and lasting for an equal share of a typical sequence."""
+        links, family = self._trainer.links, self._trainer.family.replaced(self._pooled)
+        scattered = family.varied(self._rng) if hasattr(family, "varied") else {}
+        alike = {
+            name: links[name].settle(values, values[:1].repeat(self._states, axis=0))
+            for name, values in scattered.items()
+        }
+        allowed, stays = self._chain.transitions.matrices[0] > 0, np.eye(self._states, dtype=bool)
+        dwell = max(self._data.lengths.mean() / self._states, 2)
+        exits = np.maximum((allowed & ~stays).sum(axis=1, keepdims=True), 1)
+        moves = allowed * np.where(stays, dwell - 1, 1 / exits)
+        moves /= moves.sum(axis=1, keepdims=True)
+        chain = self._trainer.form.parameters(self._chain.start.values, moves, None)
+        return self._pooled | _unfrozen(alike | chain, links)
+
     def reshuffle(self, posteriors: Floats, split: int) -> Parameters:
         """Merge two similar states, and use the one that is freed to `split` another."""
         rng, weights = self._rng, posteriors.copy()
