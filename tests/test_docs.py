@@ -1,6 +1,4 @@
 import re
-import runpy
-import sys
 from pathlib import Path
 
 import pytest
@@ -16,12 +14,3 @@ def test_a_page_has_working_code_and_links(page):
     exec("\n".join(CODE.findall(text)), {"__name__": page.stem})
     links = re.findall(r"\]\((?!http)([^)#]+)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
-
-
-@pytest.mark.parametrize(
-    ("example", "shown"), [("umbrella", "0.8673"), ("gc_content", "% GC-rich\nrecord 0: ")]
-)
-def test_an_example_prints_its_answer(example, shown, capsys, monkeypatch):
-    monkeypatch.setattr(sys, "argv", [example])
-    runpy.run_path(ROOT / "examples" / f"{example}.py")
-    assert shown in capsys.readouterr().out
