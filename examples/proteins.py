@@ -54,8 +54,9 @@ def report(proteins, width):
     model = discover(list(proteins.values()), width)
     print("Consensus:", "".join(RESIDUES[i] for i in model.emissions.probs[1:].argmax(axis=1)))
     for name, protein in proteins.items():
-        for start in np.flatnonzero(model.viterbi(protein).states == 1):
-            print(name, start + 1, protein[start : start + width], sep="\t")
+        begins = model.smooth(protein).probs[:, 1]
+        for start in np.flatnonzero(begins > 0.5):
+            print(name, start + 1, protein[start : start + width], f"{begins[start]:.4f}", sep="\t")
 
 
 if __name__ == "__main__":

@@ -13,14 +13,14 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def load(name):
-    return runpy.run_path(EXAMPLES / f"{name}.py")
+    return runpy.run_path(f"{EXAMPLES / name}.py")
 
 
 @pytest.fixture
 def run(capsys, monkeypatch):
     def output(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-        runpy.run_path(EXAMPLES / f"{name}.py", run_name="__main__")
+        runpy.run_path(f"{EXAMPLES / name}.py", run_name="__main__")
         return capsys.readouterr().out
 
     return output
@@ -139,9 +139,10 @@ def test_planted_genes_are_found_on_both_strands(run):
 def test_a_planted_motif_is_recovered(run):
     consensus, *sites = run("proteins").splitlines()
     assert consensus == "Consensus: GHCWEYKPDM"
-    right = [name.split("_")[2] == place for name, place, _ in map(str.split, sites)]
-    assert sum(right) >= 29
-    assert len(right) - sum(right) <= 1
+    by_probability = sorted(map(str.split, sites), key=lambda site: float(site[3]))
+    likeliest = {name: place for name, place, _, _ in by_probability}
+    assert len(likeliest) == 30
+    assert all(name.startswith(f"planted_at_{place}_") for name, place in likeliest.items())
 
 
 def test_simulated_animals_have_their_step_lengths(run):
