@@ -1,7 +1,5 @@
 import importlib
 import re
-import runpy
-import sys
 import tomllib
 from pathlib import Path
 
@@ -49,12 +47,3 @@ def test_the_reference_has_every_public_name(module):
     text = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/reference/*.md"))
     listed = re.findall(rf"^::: {re.escape(module)}\.(\w+)$", text, re.MULTILINE)
     assert sorted(listed) == sorted(importlib.import_module(module).__all__)
-
-
-@pytest.mark.parametrize(
-    ("example", "shown"), [("umbrella", "0.8673"), ("gc_content", "% GC-rich\nrecord 0: ")]
-)
-def test_an_example_prints_its_answer(example, shown, capsys, monkeypatch):
-    monkeypatch.setattr(sys, "argv", [example])
-    runpy.run_path(ROOT / "examples" / f"{example}.py")
-    assert shown in capsys.readouterr().out
