@@ -95,6 +95,7 @@ def _agrees(verb, case, ours, theirs):
         return np.allclose(ours, theirs, atol=1e-6) or (
             len(case.lengths) > 1 and np.isfinite(theirs).all()
         )
+    ours = np.concatenate(ours) if "stream" in verb else ours
     if verb == "lagged stream":
         return np.allclose(ours[: -verbs.LAG], theirs[verbs.LAG :], atol=1e-6)
     return verb in ("fit", "sample", "sample_paths") or np.allclose(

@@ -14,7 +14,7 @@ def _stream(lag):
         for first in range(0, len(x), _CHUNK):
             z = None if covariates is None else covariates[first : first + _CHUNK]
             rows.append(stream.update(x[first : first + _CHUNK], covariates=z))
-        return np.concatenate([*rows, stream.flush()]) if lag or len(rows) > 1 else rows[0]
+        return [*rows, stream.flush()] if lag else rows
 
     return run
 

@@ -100,7 +100,8 @@ class Reader:
                 f"transitions has {held:,} matrices, but {counted(first + count, 'step')} take "
                 f"{first + count - 1:,}: matrix t leads from row t to row t + 1"
             )
-        return self.chain.transitions.matrices[np.arange(first - 1, first + count - 1)]
+        rows = slice(first - 1, first + count - 1) if first else np.arange(-1, count - 1)
+        return self.chain.transitions.matrices[rows]
 
     @property
     def _matrix_count(self) -> int:

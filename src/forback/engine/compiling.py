@@ -56,24 +56,21 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
-def compiled_for(function: Any, arguments: tuple[Any, ...]) -> Callable[..., Any]:
-    """The variant of a kernel for such arguments. It skips the microsecond of checking types."""
-    signature = tuple(map(function.typeof_pyval, arguments))
-    variant: Callable[..., Any] = function.compile(signature)
-    return variant
-
-
 class Variants:
-    """Calls a kernel as compiled for a `key` that settles its types, which are slow to inspect."""
+    """A kernel as compiled for a `key` that settles its types, which are slow to inspect."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Any) -> None:
         self._function = function
         self._compiled: dict[Hashable, Callable[..., Any]] = {}
 
     def __call__(self, key: Hashable, *arguments: Any) -> Any:
-        if (variant := self._compiled.get(key)) is None:
-            variant = self._compiled[key] = compiled_for(self._function, arguments)
-        return variant(*arguments)
+        return (self._compiled.get(key) or self.variant(key, arguments))(*arguments)
+
+    def variant(self, key: Hashable, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        if key not in self._compiled:
+            signature = tuple(map(self._function.typeof_pyval, arguments))
+            self._compiled[key] = self._function.compile(signature)
+        return self._compiled[key]
 
 
 class _Kernel(CPUDispatcher):  # type: ignore[misc]

@@ -6,13 +6,14 @@ drawn in pieces, each as if its sequence ended there, and each is then mended fr
 
 import numpy as np
 
+from forback.engine import short
 from forback.engine.arithmetic import Floats, Integers, Numbers, Scaled, Wide
 from forback.engine.blocks import Block
 from forback.engine.inference import write_beliefs
 from forback.engine.lanes import WIDTH
 from forback.engine.paths import trace_random
 from forback.engine.pieces import index_dtype
-from forback.engine.planning import cut
+from forback.engine.planning import cut, needs_cutting
 from forback.engine.posteriors import write_probs
 from forback.engine.problem import Problem
 from forback.engine.solving import Solver
@@ -39,7 +40,7 @@ def random_paths(problem: Problem, count: int, rng: np.random.Generator) -> tupl
         runs = np.zeros((3, len(draws) + -len(draws) % width), np.int64)
         runs[:, : len(draws)] = draws, lasts[pieces[places]], lengths[pieces[places]]
         weights = np.empty(problem.chain.states, number.dtype(width))
-        lanes = runs.view(index_dtype(width)).T.copy()
+        lanes = runs.reshape(3, -1, width).swapaxes(0, 1).copy().view(index_dtype(width))[..., 0]
         trace_random(filtered, arrivals, lanes, mends, uniforms, paths, weights)
 
     items = count * len(order)
@@ -53,17 +54,20 @@ def random_paths(problem: Problem, count: int, rng: np.random.Generator) -> tupl
 
 def _filtered(problem: Problem) -> tuple[type[Scaled | Wide], Numbers, Floats]:
     """In plain doubles if no block needed more. What those drop, no walk back could reach."""
-    solver, shape = Solver(problem), (problem.rows, problem.chain.states)
-    probs = np.empty(shape)
+    if found := short.beliefs(problem, smoothed=False):
+        return Scaled, found[0].view(Scaled.dtype()), found[1]
+    shape, moves = (problem.rows, problem.chain.states), problem.chain.transitions
+    if not (needs_cutting(problem) and (moves.is_one_way or moves.is_sparse)):  # those always do
+        solver, probs = Solver(problem), np.empty(shape)
 
-    def job(block: Block) -> bool:
-        forward = block.messages(solver.forward)
-        write_probs(block.groups, block.evidence, forward, block.no_messages, probs, block.work)
-        return block.number is Scaled
+        def job(block: Block) -> bool:
+            forward = block.messages(solver.forward)
+            write_probs(block.groups, block.evidence, forward, block.no_messages, probs, block.work)
+            return block.number is Scaled
 
-    solver.run(job)
-    if all(solver.results):
-        return Scaled, probs.view(Scaled.dtype()), solver.log_likelihoods()
+        solver.run(job)
+        if all(solver.results):
+            return Scaled, probs.view(Scaled.dtype()), solver.log_likelihoods()
     solver, wide = Solver(problem), np.empty(shape, Wide.dtype())
     write_beliefs(solver, False, wide)
     return Wide, wide, solver.log_likelihoods()

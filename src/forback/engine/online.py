@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from forback.engine import inference
+from forback.engine import inference, short
 from forback.engine.arithmetic import Floats, Numbers, Scaled, Wide
 from forback.engine.lanes import Lanes
 from forback.engine.lookup import Lookup
@@ -14,7 +14,7 @@ from forback.engine.memory import require_memory
 from forback.engine.problem import SUM_PRODUCT, Chain, Problem
 from forback.engine.solving import Solver
 from forback.engine.stepping import Step, make_step
-from forback.engine.windows import WindowProducts, products_pay, sweeps_pay, swept_windows
+from forback.engine.windows import WindowProducts, products_pay, swept_windows
 
 
 class Online:
@@ -93,10 +93,10 @@ class Online:
 
     def filter(self, problem: Problem) -> tuple[tuple[NDArray[Any], Numbers], Floats]:
         dtype = self.filtered.dtype if len(self.filtered) else float
-        solver, out = (
-            Solver(problem, exits=True),
-            np.empty((problem.rows, self.chain.states), dtype),
-        )
+        if found := short.resumed(problem, dtype):
+            return found
+        solver = Solver(problem, exits=True)
+        out = np.empty((problem.rows, self.chain.states), dtype)
         inference.write_beliefs(solver, False, out)
         return (out, solver.exit(backward=False)), solver.log_likelihoods()
 
@@ -104,8 +104,7 @@ class Online:
         self, data: NDArray[Any], moves: Any, filtered: NDArray[Any], exit: Numbers, total: float
     ) -> Floats:
         """Return the rows that become final."""
-        sweeps = self._products is None or sweeps_pay(self.chain.transitions, self.lag, len(data))
-        final = self._smoothed(data, moves, filtered, sweeps) if len(self.rows) else filtered
+        final = self._smoothed(data, moves, filtered) if len(self.rows) else filtered
         if slots := len(self.rows):
             places = np.arange(self.steps, self.steps + len(data))[-slots:] % slots
             self.rows[places], self.filtered[places] = data[-slots:], filtered[-slots:]
@@ -113,24 +112,29 @@ class Online:
                 self.moves[places] = moves[-slots:]
         self.message[:] = exit
         self._count(len(data), total)
-        if sweeps:
-            self.rebuild()
         return final
 
-    def _smoothed(self, data: NDArray[Any], moves: Any, filtered: Numbers, sweeps: bool) -> Floats:
+    def _smoothed(self, data: NDArray[Any], moves: Any, filtered: Numbers) -> Floats:
+        if not self.lag:
+            return np.asarray(filtered["mantissa"] * np.exp2(filtered["exponent"]))[..., 0]
         first = max(self.steps - self.lag, 0)
-        if not (count := max(self.steps + len(data) - self.lag - first, 0)) and sweeps:
+        if not (count := max(self.steps + len(data) - self.lag - first, 0)) and not self._products:
             return self._none
-        if self._products is not None and not sweeps:
+        if self._products is not None:
             out = np.empty((count, self.chain.states))
-            filtered = np.concatenate([self.since(self.steps - 1, self.filtered), filtered])
+            filtered = self._from(self.steps - 1, filtered)
             self._products.advance(filtered, self.steps - 1, self.steps, len(data), moves, out)
             return out
         data = np.concatenate([self.since(first, self.rows), data])
-        filtered = np.concatenate([self.since(first, self.filtered), filtered])
+        filtered = self._from(first, filtered)
         if moves is not None:
             moves = np.concatenate([self.since(first, self.moves), moves])[1:]
         return swept_windows(self._problem(data, moves, None), filtered[:count], self.lag)
+
+    def _from(self, first: int, filtered: Numbers) -> Numbers:
+        """These rows after those of the window. Plain floats copy far faster than records."""
+        parts = self.since(first, self.filtered).view(float), filtered.view(float)
+        return np.concatenate(parts).view(filtered.dtype)
 
     def window(self, first: int) -> Problem:
         """The steps from `first` on, given those before."""
@@ -145,7 +149,7 @@ class Online:
         return np.asarray(ring[np.arange(first, self.steps) % len(ring)])
 
     def rebuild(self) -> None:
-        """Bring the products up to date with rings that were filled without them."""
+        """Bring the products up to date with rings that were filled from outside."""
         if self._products is not None:
             first = max(self.steps - self.lag, 0)
             moves = None if self.moves is None else self.since(first, self.moves)

@@ -42,7 +42,8 @@ class _Bench:
         shape = 2, packets * WIDTH, states + -states % WIDTH
         self.forward, self.backward = aligned_empty(shape, number.dtype())
         self.work = aligned_empty((3, states + MOST_PADDING), number.dtype())
-        self.no_messages, self.no_exits = self.work[:0], np.empty((0, 1), self.exact.dtype())
+        self.exits = np.empty((1, states + 1), self.exact.dtype())
+        self.no_messages, self.no_exits = self.work[:0], self.exits[:0]
 
     def take(self, problem: Problem) -> bool:
         """Weigh the evidence. Return whether it is valid."""
@@ -62,14 +63,12 @@ class _Bench:
             self.faint = self.faint or end.has_faint_weight
         return not invalid
 
-    def sweep(self, backward: bool, messages: Numbers, totals: Floats) -> Any:
+    def sweep(self, backward: bool, entry: Numbers, messages: Numbers, *ends: Any) -> Any:
+        """`ends` are the exits and the log-likelihoods."""
         operator = self.chain.transitions.operator(self.number, 1, backward)
-        entry = (self.chain.flat if backward else self.chain.start).row(self.exact)
-        return sweeps(
-            (type(operator), operator[0].dtype, self.work.dtype),
-            *(operator, backward, self.groups, self.evidence, self.peaks, self.faint),
-            *(entry, messages, self.no_exits, totals, self.work),
-        )
+        steps = self.groups, self.evidence, self.peaks, self.faint
+        kinds = type(operator), operator[0].dtype, self.work.dtype
+        return sweeps(kinds, operator, backward, *steps, entry, messages, *ends, self.work)
 
 
 @lru_cache(16)
@@ -84,7 +83,7 @@ def _solve(problem: Problem, number: type[Number], keeps: bool, then: Callable[.
         len(problem.lengths) == 1
         and len(data) * (chain.states + data.shape[1]) <= _MOST_VALUES
         and type(data) is np.ndarray
-        and problem.resume is problem.future is problem.block_type is None
+        and problem.future is problem.block_type is None
         and problem.arithmetic is SUM_PRODUCT
         and problem.room == ROOM
         and not chain.transitions.varies
@@ -96,7 +95,10 @@ def _solve(problem: Problem, number: type[Number], keeps: bool, then: Callable[.
     except IndexError:
         bench = _Bench(number, chain.states, data.shape[1])
     messages = bench.forward if keeps else bench.no_messages
-    sound = bench.take(problem) and bench.sweep(False, messages, totals)
+    entry, exits = problem.resume, bench.exits
+    if entry is None:
+        entry, exits = chain.start.row(bench.exact), bench.no_exits
+    sound = bench.take(problem) and bench.sweep(False, entry, messages, exits, totals)
     answer = then(bench, len(data)) if sound and totals.item() > -math.inf else None
     del bench.chain  # or it would outlive its model
     idle.append(bench)
@@ -111,19 +113,30 @@ def beliefs(problem: Problem, smoothed: bool) -> tuple[Floats, Floats] | None:
     return _solve(problem, Scaled, True, _smoothed if smoothed else _written)
 
 
+def resumed(problem: Problem, dtype: Any) -> tuple[tuple[Any, Numbers], Floats] | None:
+    """The filtered rows of a problem that has a `resume`, and the message that follows them."""
+
+    def then(bench: _Bench, rows: int) -> tuple[Any, Numbers]:
+        following = bench.exits.view(float)[:, :-2].copy().view(bench.exits.dtype)
+        return _written(bench, rows, dtype=dtype), following
+
+    return _solve(problem, Scaled, True, then)
+
+
 def best_path(problem: Problem) -> tuple[Integers, Floats] | None:
-    return _solve(problem, MaxPlus, True, _traced)
+    return _solve(problem, MaxPlus, True, _traced) if problem.resume is None else None
 
 
 def _smoothed(bench: _Bench, rows: int) -> Floats | None:
-    in_range = bench.sweep(True, bench.backward, NO_FLOATS)
+    flat = bench.chain.flat.row(bench.exact)
+    in_range = bench.sweep(True, flat, bench.backward, bench.no_exits, NO_FLOATS)
     return _written(bench, rows, bench.backward) if in_range else None
 
 
-def _written(bench: _Bench, rows: int, backward: Numbers | None = None) -> Floats:
-    out = np.empty((rows, bench.chain.states))
+def _written(bench: _Bench, rows: int, backward: Numbers | None = None, dtype: Any = float) -> Any:
+    out = np.empty((rows, bench.chain.states), dtype)
     backward = bench.no_messages if backward is None else backward
-    _write_probs(None, bench.groups, bench.evidence, bench.forward, backward, out, bench.work)
+    _write_probs(dtype, bench.groups, bench.evidence, bench.forward, backward, out, bench.work)
     return out
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from forback.engine.arithmetic import Floats, Number, Numbers, Scaled, Wide
-from forback.engine.compiling import compiled_for, kernel
+from forback.engine.compiling import Variants, kernel
 from forback.engine.evidence import weigh
 from forback.engine.lanes import WIDTH, Lanes
 from forback.engine.memory import aligned_empty
@@ -47,9 +47,11 @@ def make_step(
         *(scratch(1, padded_states(operator, states, 1)), scratch(1, states + 1, Wide)),
         *(np.empty((1, 1)), scratch(3, states + MOST_PADDING)),
     )
-    return partial(compiled_for(_step, (*constants, 0, 0, np.empty((1, states)))), *constants)
+    kinds = type(operator), operator[0].dtype, number
+    return partial(_step.variant(kinds, (*constants, 0, 0, np.empty((1, states)))), *constants)
 
 
+@Variants
 @kernel
 def _step(
     operator: Operator,

@@ -6,19 +6,20 @@ import numpy as np
 
 from forback.engine.arithmetic import Floats, Numbers, Wide, probability, reciprocal, zero
 from forback.engine.blocks import carry_each
-from forback.engine.compiling import compiled_for, inlined, kernel
+from forback.engine.compiling import Variants, inlined, kernel
 from forback.engine.lanes import WIDTH, Lanes
 from forback.engine.memory import aligned_empty
 from forback.engine.operators import MOST_PADDING
 from forback.engine.pieces import lone_task
 from forback.engine.posteriors import write_probs
 from forback.engine.problem import Problem
+from forback.engine.threads import in_parts
 from forback.engine.tracing import lane_sum, load_run, minimum, spread, store, store_run, where
 from forback.engine.transitions import Transitions, in_runs
 
 _NEGLIGIBLE = 1e-150  # smaller probabilities would lead to subnormal products, which are slow
 _FEW_STATES = 32
-_SETTING_OUT = 300_000  # nanoseconds
+_SHORTEST_PART = 4096
 _MOST_KEPT = 1 << 27  # values
 
 
@@ -39,12 +40,6 @@ def products_pay(transitions: Transitions, lag: int) -> bool:
     return quicker and 0 < lag * states**2 <= _MOST_KEPT
 
 
-def sweeps_pay(transitions: Transitions, lag: int, rows: int) -> bool:
-    """Whether so many rows fill the lanes and the cores, and then beat `WindowProducts`."""
-    saved = 60 + 5 * transitions.states**2 - lag * transitions.lane_cost / 2  # nanoseconds a row
-    return rows > lag and rows * saved > _SETTING_OUT
-
-
 class WindowProducts:
     """Smooths at a cost of two K x K products a step, whatever the lag.
 
@@ -55,14 +50,16 @@ class WindowProducts:
     """
 
     def __init__(self, transitions: Transitions, lag: int) -> None:
-        states = transitions.states
-        columns = states + -states % WIDTH
-        arrays = aligned_empty(((lag + 1) * states + 3, columns), Lanes.dtype())
-        arrays.view(float)[:] = 0
-        fronts = arrays[states + 3 :].reshape(lag, states, columns)
-        self._arrays = fronts, arrays[3 : states + 3], arrays[:3]
+        self._states, self._lag = transitions.states, lag
+        self._arrays = self._new_arrays()
         self._fixed = None if transitions.varies else _in_lanes(transitions.matrices)
-        self._variant: Any = None
+
+    def _new_arrays(self) -> tuple[Numbers, Numbers, Numbers]:
+        states, columns = self._states, self._states + -self._states % WIDTH
+        arrays = aligned_empty(((self._lag + 1) * states + 3, columns), Lanes.dtype())
+        arrays.view(float)[:] = 0
+        fronts = arrays[states + 3 :].reshape(self._lag, states, columns)
+        return fronts, arrays[3 : states + 3], arrays[:3]
 
     def advance(
         self, filtered: Numbers, offset: int, first: int, count: int, moves: Any, out: Floats
@@ -72,10 +69,27 @@ class WindowProducts:
         Step u is row (u - offset) of `filtered`, which may wrap around. If the transitions vary,
         `moves` has the matrix into each new step.
         """
-        moves = _in_lanes(moves) if self._fixed is None else self._fixed
-        arguments = *self._arrays, filtered, offset, first, count, moves, out
-        self._variant = self._variant or compiled_for(_advance, arguments)
-        self._variant(*arguments)
+        if count == 1 and moves is None:
+            _advance(None, *self._arrays, filtered, offset, first, count, self._fixed, out)
+            return
+
+        def take_part(part: slice) -> Any:
+            """A later part sets out a window early, on arrays of its own."""
+            arrays, early = self._arrays, max(part.start - self._lag, 0)
+            matrices = self._fixed if moves is None else _in_lanes(moves[early : part.stop])
+            written = out[max(part.start - (count - len(out)), 0) :]
+            if part.start:
+                arrays, unused = self._new_arrays(), np.empty((self._lag, self._states))
+                _advance(
+                    None, *arrays, filtered, offset, first + early, self._lag, matrices, unused
+                )
+                matrices = matrices if moves is None else matrices[self._lag :]
+            steps = first + part.start, part.stop - part.start
+            _advance(None, *arrays, filtered, offset, *steps, matrices, written)
+            return arrays if part.stop == count else None
+
+        if count:
+            self._arrays = in_parts(take_part, count, max(_SHORTEST_PART, 16 * self._lag))[-1]
 
 
 def _in_lanes(matrices: Floats) -> Numbers:
@@ -84,6 +98,7 @@ def _in_lanes(matrices: Floats) -> Numbers:
     return in_runs(padded.reshape(*matrices.shape[:2], -1, WIDTH), Wide)
 
 
+@Variants
 @kernel
 def _advance(
     fronts: Numbers,

@@ -15,7 +15,7 @@ from forback.engine.arithmetic import Integers
 from forback.engine.problem import Chain
 from forback.learning.data import Data
 from forback.queries import Query
-from forback.sequences import Format, Sequences, read, read_beside
+from forback.sequences import Format, Sequences, read_beside, read_coded
 from forback.values import ObservationError, as_array, is_missing
 
 Pick = Callable[[NDArray[Any]], Integers]
@@ -47,7 +47,7 @@ class Source:
 
     def open(self, expected: Format) -> None:
         self.expected = expected
-        self.values, self.sequences = read(self.x, self.lengths, self.by, expected)
+        self.values, self.sequences = read_coded(self.x, self.lengths, self.by, expected)
         self.labels: Any = None
         self.covariates: Any = None
 
@@ -75,7 +75,7 @@ class Source:
         if pick is not None and len(rows) < size:
             picked, values = self.picked(places, pick)
             rows = np.union1d(rows, picked[pick(values)] if len(picked) else picked)
-        return rows, self.values[rows][:, places]
+        return rows, self._at(rows, places)
 
     def picked(self, places: list[int], pick: Pick) -> tuple[Integers, NDArray[Any]]:
         parts = []
@@ -84,7 +84,10 @@ class Source:
                 parts.append(first + pick(self.values[first : first + _SCANNED_AT_ONCE, places]))
             except ObservationError as error:
                 raise self.explained(error, range(first, len(self.values)), places) from None
-        return (rows := np.concatenate(parts)), self.values[rows][:, places]
+        return (rows := np.concatenate(parts)), self._at(rows, places)
+
+    def _at(self, rows: Integers, places: list[int]) -> NDArray[Any]:
+        return np.asarray(self.values[rows])[:, places]
 
     def explained(self, error: ObservationError, rows: Any, places: list[int]) -> ValueError:
         """For an error in these rows and columns."""

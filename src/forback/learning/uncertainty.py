@@ -21,7 +21,7 @@ Drop = Callable[[Floats], float]
 
 def count_parameters(links: Links, parameters: Parameters) -> int:
     numbers = (link.coordinates(parameters[name]) for name, link in links.items())
-    return sum(len(np.unique(x[x >= 0])) for x in numbers)
+    return sum(int(np.count_nonzero(np.bincount(x[x >= 0]))) for x in numbers)
 
 
 class _Chart:
