@@ -19,7 +19,6 @@ _OTHER_PARTS = {
     "cluster": (),
     "crf": ("states",),
     "estimators": ("states", "shapes", "steps"),
-    "command": ("steps",),
     "breadth": ("steps", "only"),
     **dict.fromkeys(["coding", "switching", "trees", "namesakes"], ()),
 }

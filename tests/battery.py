@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import forback as fb
-from forback.engine import inference, legs, planning, solving
+from forback.engine import inference, legs, planning, short, solving
 from tests.oracles import path_score
 from tests.oracles.log_space import forward_backward
 
@@ -131,6 +131,11 @@ CROSSINGS = {
 }
 
 
+def planned():
+    """Make the engine plan even for one short sequence."""
+    return mock.patch.object(short, "_MOST_VALUES", 0)
+
+
 @contextlib.contextmanager
 def seams_every(steps, crossing):
     """Make the engine cut even short sequences, and cross the seams in the given way."""
@@ -139,6 +144,7 @@ def seams_every(steps, crossing):
         return planning.Plan(*planning.cut(problem, steps), *CROSSINGS[crossing])
 
     with (
+        planned(),
         mock.patch.object(solving, "make_plan", make_plan),
         mock.patch.object(inference, "needs_cutting", return_value=True),
     ):
@@ -153,6 +159,7 @@ def legs_of(rows, slots):
         return legs.Budget(rows, slots, problem.room)
 
     with (
+        planned(),
         mock.patch.multiple(legs.Budget, usual=budget, within=budget),
         mock.patch.multiple(legs, _SURELY_SMALL=0, _SHORTEST_CARRY=0),
     ):

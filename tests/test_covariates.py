@@ -10,6 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 import forback as fb
+from forback.engine.derivatives import Derivatives
+from forback.engine.expectations import expect
+from forback.engine.solving import Solver
 from tests.battery import LOGARITHM, PROBABILITY
 
 START, RATES = [0.2, 0.5, 0.3], fb.Poisson([1, 4, 9])
@@ -74,6 +77,27 @@ def test_a_forecast_follows_the_future_covariates(count, rows, steps):
     found = model.forecast(x, steps, covariates=given[:rows], future=given[rows:].tolist())
     expected = written_out(z, slopes).filter(np.append(x, [np.nan] * steps)).probs[rows:]
     assert_allclose(found.probs, expected, **PROBABILITY)
+
+
+def test_a_move_too_unlikely_for_a_double_still_counts():
+    model = fb.HMM([1, 0], fb.LogitTransitions([[0, 0], [0, 0]], [[0, 1], [0, 0]]))
+    logs, z = [[0, -np.inf], [-np.inf, 0]], [0, -2000]
+    assert_allclose(model.log_likelihood(logs, covariates=z), -2000, **LOGARITHM)
+    assert_allclose(model.viterbi(logs, covariates=z).log_prob, -2000, **LOGARITHM)
+
+
+@pytest.mark.parametrize("lengths", [[70], [1, 40, 4, 2] * 6])
+def test_the_sums_for_training_are_those_of_the_pairs(lengths):
+    x, z = observe(sum(lengths))
+    centres, scales = np.array([0.3, -1]), np.array([2, 0.5])
+    derivatives, query = Derivatives(3, centres, scales), MODEL._reader.query(x, lengths, None, z)
+    sums = expect(Solver(query.problem, both_ways=True), lambda *_: None, 0, derivatives).moves
+    moves, twins = derivatives.unpacked(sums)
+    pairs = MODEL.expected_transitions(x, lengths=lengths, covariates=z, per_step=True)
+    design, probs = np.c_[np.ones(len(pairs)), (z[1:] - centres) / scales], LOGIT.at(z[1:])
+    assert_allclose(moves, np.einsum("tij,ta->ija", pairs, design), atol=1e-9)
+    parts = pairs.sum(axis=2), probs, probs, design, design
+    assert_allclose(twins, np.einsum("ti,tij,tik,ta,tb->ijkab", *parts), atol=1e-9)
 
 
 def test_matrices_stay_valid_at_any_covariates():

@@ -1,11 +1,14 @@
 """Pseudo-residuals and dwell times, against their definitions."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import forback as fb
+from forback import residuals
 from tests.battery import random_model
 from tests.oracles.log_space import forward_backward
 
@@ -22,14 +25,14 @@ FAMILIES = {  # each with the middle of its cdf's jump at x
 
 def by_definition(model, x, cdf, given):
     """Hide each observation in turn, and weigh the states by what is left."""
-    residuals = np.full(len(x), np.nan)
+    found = np.full(len(x), np.nan)
     for t in np.flatnonzero(~np.isnan(x)):
         logs = model.emissions.log_likelihoods(x)
         logs[t] = 0
         answer = forward_backward(model.start, model.transitions, model.end, logs)
         weights = answer.filtered if given == "past" else answer.smoothed
-        residuals[t] = stats.norm.ppf(weights[t] @ cdf(x[t]))
-    return residuals
+        found[t] = stats.norm.ppf(weights[t] @ cdf(x[t]))
+    return found
 
 
 @pytest.mark.parametrize("given", ["past", "all"])
@@ -43,6 +46,10 @@ def test_residuals_are_normal_quantiles_of_the_predictive_cdf(name, kind, given)
     parts = np.split(x, np.cumsum(lengths)[:-1])
     expected = np.concatenate([by_definition(model, part, cdf, given) for part in parts])
     assert_allclose(model.pseudo_residuals(x, lengths=lengths, given=given), expected, atol=1e-9)
+    with mock.patch.multiple(residuals, _VALUES_AT_ONCE=12, FEW_ROWS=1):  # as for long input
+        assert_allclose(
+            model.pseudo_residuals(x, lengths=lengths, given=given), expected, atol=1e-9
+        )
 
 
 def test_residuals_of_the_true_model_are_independent_and_standard():

@@ -1,10 +1,15 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.special import softmax
 
 import forback as fb
-from tests.battery import random_model
+from forback.engine import drawing
+from tests.battery import problems, random_model
 from tests.oracles.enumeration import scored_paths
 
 DRAWS = 20_000
@@ -34,6 +39,15 @@ def test_paths_follow_the_posterior(kind):
     rng = np.random.default_rng(2)
     model, logs = random_model(rng, 3, **kind), rng.normal(size=(4, 3))
     assert_follows(model.sample_paths(logs, DRAWS, seed=0), model, logs)
+
+
+@given(problems(states=6, steps=80, sequences=3), st.integers(2, 9), st.sampled_from([1, 3, 11]))
+def test_paths_drawn_in_pieces_are_those_drawn_whole(problem, piece, count):
+    model, logs, lengths = problem
+    if model.log_likelihood(logs, lengths=lengths) > -np.inf:
+        whole = model.sample_paths(logs, count, seed=0, lengths=lengths)
+        with mock.patch.multiple(drawing, _LONGEST_PIECE=piece, _STEPS_AT_ONCE=40):
+            assert_array_equal(model.sample_paths(logs, count, seed=0, lengths=lengths), whole)
 
 
 def test_samples_follow_per_step_transitions():

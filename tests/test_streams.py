@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import forback as fb
-from forback.engine import online
+from forback.engine import online, windows
 from tests.battery import LOGARITHM, PROBABILITY, problems, random_model
 from tests.hard_cases import every_case, load
 from tests.oracles.log_space import forward_backward
@@ -103,6 +103,16 @@ def test_a_million_steps_neither_drift_nor_take_memory(lag, moves):
     assert kept < 5000
     assert_allclose(row, model.smooth(x).probs[-1 - lag], **PROBABILITY)
     assert_allclose(stream.log_likelihood, model.log_likelihood(x), rtol=1e-13)
+
+
+@pytest.mark.parametrize(("lag", "steps"), [(1, None), (5, None), (5, 500)])
+def test_a_long_chunk_is_shared_among_threads_to_the_same_bits(lag, steps):
+    rng = np.random.default_rng(lag)
+    model, logs = random_model(rng, 3, steps=steps), rng.normal(size=(500, 3))
+    expected = fed(model.stream(lag), logs, [3, 400])
+    with mock.patch.object(windows, "_SHORTEST_PART", 1):
+        assert_array_equal(fed(model.stream(lag), logs, [3, 400]), expected)
+        assert_allclose(model.stream(lag).update(logs), expected, **PROBABILITY)
 
 
 def test_the_umbrella_world_at_a_lag():

@@ -10,7 +10,7 @@ class Cell(NamedTuple):
     name: str
     rows: int
     ours: float
-    """Seconds a row."""
+    """Seconds a row, or gigabytes."""
     theirs: float
     against: str
 
@@ -28,7 +28,7 @@ def rank(title, cells):
     groups = {}
     for cell in cells:
         print(cell, flush=True)
-        group = cell.against if cell.against in ("engine", "array", "files", "tenth") else "peer"
+        group = "peer" if cell.against in ("deeptime", "dynamax", "hmmlearn") else cell.against
         groups.setdefault(group, []).append(cell)
     for group, found in groups.items():
         costs = [cell.cost for cell in found]

@@ -40,7 +40,7 @@ def pseudo_residuals(query: Query, family: Emissions | None, given: str) -> Floa
         levels = sums / np.einsum("tk->t", weights)[:, None]
         return np.asarray(ndtri(np.minimum(np.maximum(levels, _FURTHEST), 1 - _FURTHEST)))
 
-    size = _VALUES_AT_ONCE // (chain.states * family.columns) + 1
+    size = _VALUES_AT_ONCE // (chain.states * problem.data.shape[1]) + 1
     residuals = np.concatenate(in_parts(residuals_at, problem.rows, size))
     return query.sequences.restored(residuals[:, 0] if residuals.shape[1] == 1 else residuals)
 

@@ -14,7 +14,7 @@ from forback.engine.memory import require_memory
 from forback.engine.problem import SUM_PRODUCT, Chain, Problem
 from forback.engine.solving import Solver
 from forback.engine.stepping import Step, make_step
-from forback.engine.windows import WindowProducts, products_pay, swept_windows
+from forback.engine.windows import WindowProducts, as_floats, products_pay, swept_windows
 
 
 class Online:
@@ -116,7 +116,7 @@ class Online:
 
     def _smoothed(self, data: NDArray[Any], moves: Any, filtered: Numbers) -> Floats:
         if not self.lag:
-            return np.asarray(filtered["mantissa"] * np.exp2(filtered["exponent"]))[..., 0]
+            return as_floats(filtered)
         first = max(self.steps - self.lag, 0)
         if not (count := max(self.steps + len(data) - self.lag - first, 0)) and not self._products:
             return self._none

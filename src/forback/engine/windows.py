@@ -33,6 +33,18 @@ def swept_windows(problem: Problem, filtered: Numbers, lag: int) -> Floats:
     return out
 
 
+def as_floats(filtered: Numbers) -> Floats:
+    """What `swept_windows` gives for a lag of 0."""
+    _write_floats(filtered.reshape(-1), (out := np.empty(filtered.shape)).reshape(-1))
+    return out
+
+
+@kernel
+def _write_floats(numbers: Numbers, out: Floats) -> None:
+    for i in range(len(out)):
+        out[i] = probability(numbers[i])
+
+
 def products_pay(transitions: Transitions, lag: int) -> bool:
     """Whether `WindowProducts` are quicker than `swept_windows`, and fit in memory."""
     states = transitions.states

@@ -87,6 +87,8 @@ def _first_steps(observed: Observed, steps: int) -> Query:
 class _JustBelow:
     """A family's cdf without the probability of the value itself."""
 
+    continuous = True  # so that no jump is halved
+
     def __init__(self, family: Any) -> None:
         self.family = family
 
