@@ -27,7 +27,6 @@ class LogitTransitions(Immutable):
     intercepts: Floats
     slopes: Floats
     covariates: Names | None
-    _leverage: float
 
     def __init__(
         self,
@@ -52,7 +51,6 @@ class LogitTransitions(Immutable):
                 f"{effects.shape}"
             )
         self._set(intercepts=bases, slopes=effects, covariates=names)
-        self._set(_leverage=float(np.abs(effects).max()) * effects.shape[-1])
 
     def at(self, covariates: ArrayLike) -> Floats:
         """The (K, K) matrix for C values of the covariates, or (n, K, K) for (n, C) values."""
@@ -66,7 +64,7 @@ class LogitTransitions(Immutable):
         """For the engine: the moves into rows that have these (n, C) finite covariates."""
         odds = Odds(self.intercepts, self.slopes, z)
         largest = max(float(z.max(initial=0)), -float(z.min(initial=0)))
-        if largest * self._leverage > _SURELY_FINITE:
+        if largest * float(np.abs(self.slopes).max()) * z.shape[1] > _SURELY_FINITE:
             try:
                 _ = odds.matrices
             except InvalidEvidenceError:

@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from forback.cli.messages import FileError, counting, in_options
+from forback.cli.messages import counting, in_options
 from forback.engine.arithmetic import Integers
 from forback.errors import ImpossibleSequenceError
+from forback.io.errors import FileError
 
 _PART = 1 << 22  # rows of short sequences that are taken together
 

@@ -14,9 +14,10 @@ from forback import learning
 from forback.cli import genomic
 from forback.cli.choosing import Wishes, read_table
 from forback.cli.datasets import Dataset
-from forback.cli.messages import about, in_options, printable, say
+from forback.cli.messages import in_options, printable, say
 from forback.cli.options import Source, names_in
 from forback.io import models
+from forback.io.errors import about
 from forback.io.opening import name_of, open_data
 from forback.io.tables import Table
 from forback.io.writing import output as open_output

@@ -13,10 +13,10 @@ from forback.cli.coding import on_places
 from forback.cli.datasets import in_file_terms
 from forback.cli.inputs import Inputs
 from forback.cli.matching import Matched, matched, select
-from forback.cli.messages import about
 from forback.cli.results import belief_columns, table_of
 from forback.cli.tabular import Rows, Selection
 from forback.engine.arithmetic import Floats
+from forback.io.errors import about
 from forback.io.spools import scratch_array
 from forback.io.tables import Table
 from forback.io.writing import table_output

@@ -10,13 +10,14 @@ import polars as pl
 from forback.cli.coding import categoricals, families_of
 from forback.cli.inputs import Inputs
 from forback.cli.matching import covariate_names, matched
-from forback.cli.messages import about, say
+from forback.cli.messages import say
 from forback.cli.results import probability_columns, state_column, table_of
 from forback.cli.tabular import Selection
 from forback.emissions import Categorical
 from forback.engine.arithmetic import Floats
 from forback.forecasts import Forecast
 from forback.io import models
+from forback.io.errors import about
 from forback.io.opening import name_of, open_data
 from forback.io.options import Options
 from forback.io.tables import Table

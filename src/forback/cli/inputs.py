@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from forback.cli.messages import about, say
+from forback.cli.messages import say
 from forback.cli.options import Source
+from forback.io.errors import about
 from forback.io.model_text import parsed, text_in
 from forback.io.model_values import blaming
 from forback.io.opening import Records, name_of, open_data

@@ -6,12 +6,13 @@ from forback.cli import genomic, guessing
 from forback.cli.coding import categoricals, on_places, symbol_coder
 from forback.cli.datasets import Dataset
 from forback.cli.inputs import Inputs
-from forback.cli.messages import about, say
+from forback.cli.messages import say
 from forback.cli.options import Source, names_in
 from forback.cli.tabular import Selection
 from forback.covariates import LogitTransitions
 from forback.display import counted
 from forback.io import models
+from forback.io.errors import about
 from forback.io.tables import Table
 from forback.model import HMM
 from forback.parameters import listing

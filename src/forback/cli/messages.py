@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from forback.io.errors import FileError
+
 Part = TypeVar("Part")
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -58,27 +60,6 @@ def in_options(text: str) -> str:
     for argument, option in _IN_OPTIONS.items():
         text = re.sub(argument, option, text)
     return text
-
-
-@contextmanager
-def about(name: str) -> Iterator[None]:
-    """A reader's errors are sentences about the file that it reads."""
-    try:
-        yield
-    except UnicodeError as error:
-        encoding = getattr(error, "encoding", "such").upper()
-        raise FileError(
-            f"{name} is not {encoding} text; save it as UTF-8, or pass --encoding, such as cp1252 "
-            "or utf-16"
-        ) from None
-    except ValueError as error:
-        if type(error) is not ValueError:
-            raise
-        raise FileError(f"{name} {error}") from None
-
-
-class FileError(ValueError):
-    """Its message is already in the user's terms."""
 
 
 @contextmanager

@@ -72,7 +72,7 @@ def _with(function: Callable[..., Any], arguments: list[Any], part: Any) -> Any:
 
 
 def _take(array: Callable[[Any], Any], rows: Integers, part: Any) -> Any:
-    return array(part)[rows]
+    return np.asarray(array(part)[rows])
 
 
 def _named(number: int, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -88,7 +88,7 @@ class WindowProducts:
         def take_part(part: slice) -> Any:
             """A later part sets out a window early, on arrays of its own."""
             arrays, early = self._arrays, max(part.start - self._lag, 0)
-            matrices = self._fixed if moves is None else _in_lanes(moves[early : part.stop])
+            matrices: Any = self._fixed if moves is None else _in_lanes(moves[early : part.stop])
             written = out[max(part.start - (count - len(out)), 0) :]
             if part.start:
                 arrays, unused = self._new_arrays(), np.empty((self._lag, self._states))

@@ -4,7 +4,6 @@ import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import Literal
@@ -12,6 +11,7 @@ from typing import Literal
 import polars as pl
 
 from forback.io.dates import times_of
+from forback.io.errors import about
 from forback.io.opening import name_of, open_data
 from forback.io.options import Options
 from forback.io.tables import Table
@@ -57,7 +57,7 @@ def read_table(
     options = Options(
         encoding, separator, decimal, header, sheet, blank_rows, _listed(missing), tuple(asked)
     )
-    with _about(path):
+    with about(name_of(path), _in_arguments):
         if not isinstance(table := open_data(path, options, notes.append), Table):
             raise ValueError("is FASTA, and no table; use read_fasta")
         keys = {name: table.require(name) for name in asked or map(table.names.get, table.keys)}
@@ -96,7 +96,7 @@ def _column(table: Table, cells: pl.DataFrame, key: str, kind: str | None) -> pl
 def read_fasta(path: File, *, encoding: str = "utf-8") -> dict[str, str]:
     """Each record's letters in upper case, by the first word of its title."""
     path, found = Path(path), dict[str, str]()
-    with _about(path):
+    with about(name_of(path), _in_arguments):
         if isinstance(records := open_data(path, Options(encoding), lambda _: None), Table):
             raise ValueError('does not begin with ">" and a name, as FASTA does')
         for name, letters in records:
@@ -125,7 +125,7 @@ def read_conll(
             and the last, or in CoNLL-U the form and the universal tag.
     """
     path = Path(path)
-    with _about(path):
+    with about(name_of(path), _in_arguments):
         text = b"".join(with_newlines(read_text(path, Options(encoding)))).decode()
         if "\0" in text:
             raise ValueError("is not text. If it is UTF-16, pass --encoding utf-16")
@@ -186,20 +186,3 @@ def _in_arguments(text: str) -> str:
     text = re.sub(r"--(blank-rows|decimal|separator|encoding) ([^ ]\w*-?\w*)", r'--\1="\2"', text)
     options = "blank-rows|decimal|separator|encoding|header|sheet|missing"
     return re.sub(rf"--({options})\b=?", lambda found: found[1].replace("-", "_") + "=", text)
-
-
-@contextmanager
-def _about(path: Path) -> Iterator[None]:
-    """A reader's errors are sentences about the file that it reads."""
-    try:
-        yield
-    except UnicodeError as error:
-        encoding = getattr(error, "encoding", "such").upper()
-        raise ValueError(
-            f"{name_of(path)} is not {encoding} text; save it as UTF-8, or pass its encoding, such "
-            'as encoding="cp1252" or "utf-16"'
-        ) from None
-    except ValueError as error:
-        if type(error) is not ValueError:
-            raise
-        raise ValueError(f"{name_of(path)} {_in_arguments(str(error))}") from None
