@@ -34,6 +34,13 @@ def check_all_verbs(model, x, lengths=None, logs=None, oracle=forward_backward):
     spans = [slice(first, stop) for first, stop in zip([0, *stops], stops, strict=False)]
     inputs = [(model.start, _moves(model, span), model.end, logs[span]) for span in spans]
     answers = [oracle(*arguments) for arguments in inputs]
+    _compare(model, x, lengths, logs, spans, inputs, answers)
+    if logs.size <= short._MOST_VALUES:
+        with planned():
+            _compare(model, x, lengths, logs, spans, inputs, answers)
+
+
+def _compare(model, x, lengths, logs, spans, inputs, answers):
     totals = [answer.log_likelihood for answer in answers]
     assert_allclose(
         model.log_likelihood(x, lengths=lengths, per_sequence=True), totals, **LOGARITHM
@@ -60,7 +67,7 @@ def check_all_verbs(model, x, lengths=None, logs=None, oracle=forward_backward):
     counts = sum(answer.pairs.sum(axis=0) for answer in answers)
     assert_allclose(_dense(model.expected_transitions(x, lengths=lengths)), counts, **COUNT)
     assert len(pairs) == len(logs) - 1
-    assert not pairs[stops[:-1] - 1].any()
+    assert not pairs[[span.stop - 1 for span in spans[:-1]]].any()
 
     for span, arguments, answer in zip(spans, inputs, answers, strict=True):
         assert_allclose(filtered.probs[span], answer.filtered, **PROBABILITY)
@@ -132,7 +139,7 @@ CROSSINGS = {
 
 
 def planned():
-    """Make the engine plan even for one short sequence."""
+    """Make the engine plan even for a few short sequences."""
     return mock.patch.object(short, "_MOST_VALUES", 0)
 
 

@@ -46,10 +46,25 @@ def test_residuals_are_normal_quantiles_of_the_predictive_cdf(name, kind, given)
     parts = np.split(x, np.cumsum(lengths)[:-1])
     expected = np.concatenate([by_definition(model, part, cdf, given) for part in parts])
     assert_allclose(model.pseudo_residuals(x, lengths=lengths, given=given), expected, atol=1e-9)
-    with mock.patch.multiple(residuals, _VALUES_AT_ONCE=12, FEW_ROWS=1):  # as for long input
+    with mock.patch.object(residuals, "_VALUES_AT_ONCE", 12):  # as for long input
         assert_allclose(
             model.pseudo_residuals(x, lengths=lengths, given=given), expected, atol=1e-9
         )
+
+
+@pytest.mark.parametrize("shares_trials", [False, True])
+def test_counts_that_recur_in_several_columns_keep_their_own_cdfs(shares_trials):
+    rng = np.random.default_rng(0)
+    probs = rng.dirichlet(np.ones(4), 2)
+    family = fb.Multinomial(probs) if shares_trials else fb.Poisson(9 * probs)
+    x = rng.poisson(1.5, (300, 4)).astype(float)
+    x[rng.random(x.shape) < 0.05] = np.nan
+    if shares_trials:
+        seen = (~np.isnan(x) @ probs.T)[:, None]
+        law = stats.binom(np.nansum(x, axis=1)[:, None, None], probs.T / seen)
+    else:
+        law = stats.poisson(9 * probs.T)
+    assert_allclose(family.cdf_of_encoded(x), law.cdf(x[:, :, None]), atol=1e-12)
 
 
 def test_residuals_of_the_true_model_are_independent_and_standard():

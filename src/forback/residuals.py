@@ -1,10 +1,7 @@
 """Pseudo-residuals: where each observation falls in its predictive law, on the normal scale."""
 
-from typing import Any
-
 import numpy as np
 
-from forback.columns import FEW_ROWS, numbered
 from forback.emissions import Emissions
 from forback.engine import inference
 from forback.engine.arithmetic import Floats
@@ -49,9 +46,5 @@ def _shares(family: Emissions, data: Floats) -> Floats:
     """The cdf or, where a value has a probability of its own, the middle of the cdf's jump."""
     if family.continuous:
         return family.cdf_of_encoded(data)
-    rows: Any = slice(None)
-    if len(data) > FEW_ROWS:  # such values repeat, and their cdfs are slow
-        rows, firsts = numbered(np.ascontiguousarray(data).view(f"V{data[0].nbytes}")[:, 0])
-        data = data[firsts]
     below = family.cdf_of_encoded(np.nextafter(data, -np.inf))
-    return np.asarray(((family.cdf_of_encoded(data) + below) / 2)[rows])
+    return (family.cdf_of_encoded(data) + below) / 2

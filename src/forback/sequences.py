@@ -162,9 +162,9 @@ def read_lengths(lengths: Any) -> Sequences:
     counts = as_array(list(lengths) if isinstance(lengths, Iterator) else lengths, "lengths")
     if counts.ndim != 1 or counts.dtype.kind not in "iuf" or not len(counts):
         raise ValueError("lengths must be a list of whole numbers, one for each sequence")
-    usable = (counts >= 1) & (counts < 2**62 // len(counts)) & (counts == np.floor(counts))
-    if not usable.all():
-        place = usable.argmin()
+    most, whole = 2**62 // len(counts), counts.dtype.kind != "f" or (counts == counts.round()).all()
+    if not (whole and counts[counts.argmin()] >= 1 and counts[counts.argmax()] < most):
+        place = ((counts >= 1) & (counts < most) & (counts == counts.round())).argmin()
         raise ValueError(
             f"lengths[{place}] is {counts[place]}, but a sequence has a whole number of steps, "
             "at least 1; leave out empty sequences"

@@ -1,11 +1,13 @@
 """Families whose columns are independent given the state, each with its own missing values."""
 
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from forback.columns import numbered
 from forback.emissions.family import Family
 from forback.engine.arithmetic import Floats, Numbers
 from forback.engine.compiling import compiled_methods, kernel
@@ -72,6 +74,10 @@ class Columnwise(Family):
         _screen(self._formulas, np.array(data, float, order="C"), usable)
         require_observations(usable, data, f"{self.rule}; mark a missing value with NaN")
 
+    def cdf_of_encoded(self, data: Floats) -> Floats:
+        cdf = super().cdf_of_encoded
+        return cdf(data) if self.continuous else once_for_each(cdf, data)
+
     @property
     def totals_size(self) -> int:
         return (1 + self.statistics) * self.n_states * self.columns
@@ -83,6 +89,17 @@ class Columnwise(Family):
     def _sums(self, totals: Floats) -> Floats:
         """The sum of the weights and then of each statistic, all shaped like the parameters."""
         return totals.reshape(-1, *getattr(self, self.parameter_names[0]).shape)
+
+
+def once_for_each(cdf: Callable[..., Floats], *arguments: Floats) -> Floats:
+    """(n, D, K) from (n, D) arguments, without repeats. Counts recur, and their cdfs are slow."""
+    (rows, columns), cases = arguments[0].shape, np.stack([a.ravel() for a in arguments], axis=1)
+    numbers, firsts = numbered(cases.view(f"V{cases[0].nbytes}")[:, 0])
+    if len(firsts) >= rows:
+        return cdf(*arguments)
+    table = cdf(*cases[firsts].T[:, :, None].repeat(columns, axis=2))
+    places = numbers.reshape(rows, columns) * columns + np.arange(columns)
+    return np.asarray(table.reshape(len(firsts) * columns, -1).take(places, axis=0))
 
 
 def for_each_state(by_column: Floats, states: int) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from forback.emissions.binomial import binomial_cdf, checked_trials
-from forback.emissions.columnwise import Columnwise
+from forback.emissions.columnwise import Columnwise, once_for_each
 from forback.emissions.family import Family, Links, Parameters
 from forback.emissions.special import (
     deviance,
@@ -104,10 +104,17 @@ class Multinomial(Columnwise):
 
     def cdf_of_encoded(self, data: Floats) -> Floats:
         """Given each row's own total, which stays whole for values a hair below the counts."""
-        trials = np.nansum(np.ceil(data), axis=1)[:, None, None]
-        seen = (~np.isnan(data) @ self.probs.T)[:, None]
+        trials = np.nansum(np.ceil(data), axis=1, keepdims=True).repeat(self.columns, axis=1)
+
+        def cdf(counts: Floats, totals: Floats, probs: Floats = self.probs.T) -> Floats:
+            return binomial_cdf(counts[:, :, None], totals[:, :, None], probs)
+
+        shares, gaps = once_for_each(cdf, data, trials), np.isnan(data)
+        partial = gaps.any(axis=1)
+        seen = (~gaps[partial] @ self.probs.T)[:, None]
         probs = np.minimum(self.probs.T / np.where(seen > 0, seen, 1), 1)
-        return binomial_cdf(data[:, :, None], trials, probs)
+        shares[partial] = cdf(data[partial], trials[partial], probs)
+        return shares
 
     @staticmethod
     def telling_rows(values: NDArray[Any]) -> Integers:

@@ -54,8 +54,8 @@ def random_paths(problem: Problem, count: int, rng: np.random.Generator) -> tupl
 
 def _filtered(problem: Problem) -> tuple[type[Scaled | Wide], Numbers, Floats]:
     """In plain doubles if no block needed more. What those drop, no walk back could reach."""
-    if found := short.beliefs(problem, smoothed=False):
-        return Scaled, found[0].view(Scaled.dtype()), found[1]
+    if found := short.filtered(problem):
+        return *found[0], found[1]
     shape, moves = (problem.rows, problem.chain.states), problem.chain.transitions
     if not (needs_cutting(problem) and (moves.is_one_way or moves.is_sparse)):  # those always do
         solver, probs = Solver(problem), np.empty(shape)

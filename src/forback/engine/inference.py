@@ -187,13 +187,15 @@ def _sweep_in_logs(
 
 def pair_probs(problem: Problem, per_step: bool) -> tuple[Floats, Floats]:
     """(T, K, K) pairwise posteriors, zero where a sequence ends, or their sums by the pattern."""
-    solver, pairs = Solver(problem, both_ways=True), PairCounter(problem, per_step)
+    pairs = PairCounter(problem, per_step)
 
     def job(block: Block, counts: Floats) -> None:
         pairs.add(block, block.messages(solver.forward), block.messages(solver.backward), counts)
 
-    counts = solver.add_up(job, pairs.size)
-    return pairs.by_step if per_step else counts, solver.log_likelihoods()
+    if not (found := short.pair_counts(problem, pairs)):
+        solver = Solver(problem, both_ways=True)
+        found = solver.add_up(job, pairs.size), solver.log_likelihoods()
+    return pairs.by_step if per_step else found[0], found[1]
 
 
 def gradients(problem: Problem) -> tuple[tuple[Floats, Floats, Integers], Floats]:

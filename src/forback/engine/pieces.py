@@ -1,6 +1,7 @@
 """Deal pieces of sequences out to lanes, and groups of lanes out to tasks."""
 
 import functools
+import sys
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -101,6 +102,15 @@ def lone_task(piece: int, first: int, length: int, continued: bool) -> Task:
     (task,) = _deal(pieces, np.zeros(1, np.int64), 1, 0)
     task.groups["piece"] = piece
     return task
+
+
+def in_turn(firsts: Integers, lengths: Integers) -> Task:
+    """Whole sequences, one after the other in a single lane."""
+    if (count := len(lengths)) == 1:
+        return lone_task(0, firsts.item(), lengths.item(), False)
+    return _deal(Pieces(firsts, lengths, np.zeros(count, bool)), np.arange(count), 1, sys.maxsize)[
+        0
+    ]
 
 
 def _deal(pieces: Pieces, order: Integers, width: int, steps: int) -> list[Task]:
