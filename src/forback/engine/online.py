@@ -11,10 +11,13 @@ from forback.engine.arithmetic import Floats, Numbers, Scaled, Wide
 from forback.engine.lanes import Lanes
 from forback.engine.lookup import Lookup
 from forback.engine.memory import require_memory
-from forback.engine.problem import SUM_PRODUCT, Chain, Problem
+from forback.engine.problem import SUM_PRODUCT, Chain, Pilot, Problem
 from forback.engine.solving import Solver
 from forback.engine.stepping import Step, make_step
+from forback.engine.varying import Stepwise
 from forback.engine.windows import WindowProducts, as_floats, products_pay, swept_windows
+
+_NO_WEIGHT = Wide.array(np.zeros(1))
 
 
 class Online:
@@ -31,11 +34,12 @@ class Online:
         size = 8 * slots * (columns + 2 * states + self._varies * states**2)
         require_memory(size, f"a window of {lag:,} steps", "choose a shorter lag")
         self.rows = np.zeros((slots, columns))
-        self.filtered = Wide.array(np.zeros((slots, states)))
+        self.filtered = np.empty((slots, states), Wide.dtype())
+        self.filtered[:] = _NO_WEIGHT
         self.moves = np.zeros((slots, states, states)) if self._varies else None
         self.message = chain.start.row(Wide).copy()
         """P(the next state | the steps so far). Transitions that vary have yet to be applied."""
-        self.steps, self.total, self.lost = 0, 0.0, 0.0
+        self.steps, self.total, self.lost, self._pilot = 0, 0.0, 0.0, Pilot()
         pay = products_pay(chain.transitions, lag)
         self._products = WindowProducts(chain.transitions, lag) if pay else None
 
@@ -81,11 +85,11 @@ class Online:
 
     def problem(self, data: NDArray[Any], moves: Floats | None) -> Problem:
         """For the next rows. If they are possible, pass what `filter` makes of it to `accept`."""
-        if moves is None:
-            return self._problem(data, None, self.message)
         # With no move after the last row, its message is the filtered one.
-        onward = np.concatenate([moves[1:], np.eye(self.chain.states)[None]])
-        return self._problem(data, onward, self.predicted(moves))
+        onward = None if moves is None else Stepwise(moves[1:], rest=len(data) - 1)
+        problem = self._problem(data, onward, self.predicted(moves))
+        problem.pilot = self._pilot
+        return problem
 
     def predicted(self, moves: Floats | None) -> Numbers:
         """The message at the next step."""
@@ -156,7 +160,7 @@ class Online:
             unused = np.empty((self.steps - first, self.chain.states))
             self._products.advance(self.filtered, 0, first, len(unused), moves, unused)
 
-    def _problem(self, data: NDArray[Any], onward: Floats | None, entry: Numbers | None) -> Problem:
+    def _problem(self, data: NDArray[Any], onward: Any, entry: Numbers | None) -> Problem:
         chain = self.chain if onward is None else self.chain.with_moves(onward)
         bounds = np.zeros(1, np.int64), np.array([len(data)])
         return Problem(chain, data, self._score, *bounds, SUM_PRODUCT, True, entry)

@@ -1,6 +1,7 @@
 """Run a job over every piece of every sequence, with the right messages at the pieces' ends."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from operator import add
 from typing import Any
@@ -11,7 +12,7 @@ from forback.engine.arithmetic import Floats, Numbers
 from forback.engine.blocks import NO_FLOATS, Block, Flow, run_block
 from forback.engine.pieces import Task, make_tasks, pieces_in
 from forback.engine.planning import make_plan
-from forback.engine.problem import Problem
+from forback.engine.problem import SUM_PRODUCT, WIDE_ONLY, Problem
 from forback.engine.seams import Seams
 from forback.engine.threads import run_all
 from forback.engine.transfers import Transfers
@@ -32,8 +33,12 @@ class Solver:
     def __init__(
         self, problem: Problem, both_ways: bool = False, traces: bool = False, exits: bool = False
     ) -> None:
-        self.problem, chain, exact = problem, problem.chain, problem.arithmetic[-1]
+        chain, exact = problem.chain, problem.arithmetic[-1]
         self.plan = plan = make_plan(problem)
+        remembers = plan.heads is not None and plan.warm_up is None
+        if remembers and problem.arithmetic is SUM_PRODUCT and chain.transitions.is_one_way:
+            problem = replace(problem, arithmetic=WIDE_ONLY)  # the states left behind underflow
+        self.problem = problem
         count, start, stop = len(plan.pieces.firsts), chain.start.row(exact), chain.flat.row(exact)
         ahead = behind = stop[:0]
         if exits or plan.heads is not None:

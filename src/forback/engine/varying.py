@@ -1,6 +1,7 @@
 """Transitions that change from step to step. Each block makes its own, in its own lanes."""
 
 import math
+import sys
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +29,7 @@ from forback.engine.threads import in_parts
 from forback.engine.tracing import (
     any_lane,
     clip,
+    load,
     maximum,
     minimum,
     run_length,
@@ -37,6 +39,7 @@ from forback.engine.tracing import (
     store_down,
     store_run,
     take,
+    where,
     widened,
 )
 from forback.engine.transitions import Transitions
@@ -45,15 +48,15 @@ _MADE_AT_ONCE = 1 << 17  # weights
 
 
 class Stepwise(Transitions):
-    """(n, K, K): the matrix that leaves each row."""
+    """(n, K, K): the matrix that leaves each row. From the row `rest` on, the chain stays put."""
 
     varies = True
 
-    def __init__(self, given: Floats, states: int = 0) -> None:
+    def __init__(self, given: Floats, states: int = 0, rest: int = sys.maxsize) -> None:
         # A lone step takes no move, but kernels expect one to exist.
         self._given = given if len(given) else np.ones((1, *given.shape[1:]))
         self._length, self._prepared, self.states = len(given), {}, states or given.shape[-1]
-        self.columns = self.states**2
+        self.columns, self._rest = self.states**2, rest
         self.is_sparse = False
         self.lone_cost = 10 + 1.3 * self.states + 1.2 * self.columns
         self.lane_cost = 1 + 1.2 * self.states + 0.7 * self.columns
@@ -62,7 +65,7 @@ class Stepwise(Transitions):
         return self._length
 
     def part(self, first: int, stop: int) -> "Stepwise":
-        return Stepwise(self._given[first:stop])
+        return Stepwise(self._given[first:stop], rest=self._rest - first)
 
     @cached_property
     def matrices(self) -> Floats:
@@ -91,7 +94,8 @@ class Stepwise(Transitions):
         return moves, self._fill(task, number, scratch, moves)
 
     def _fill(self, task: Task, number: type[Number], scratch: Scratch, moves: Numbers) -> bool:
-        faint: bool = _gather_moves(self._given.reshape(len(self._given), -1), task.groups, moves)
+        matrices = self._given.reshape(len(self._given), -1)
+        faint: bool = _gather_moves(matrices, self.states, self._rest, task.groups, moves)
         return faint
 
 
@@ -142,7 +146,7 @@ class Odds(Stepwise):
 
 
 @kernel
-def _gather_moves(matrices: Floats, groups: Groups, moves: Numbers) -> bool:
+def _gather_moves(matrices: Floats, states: int, rest: int, groups: Groups, moves: Numbers) -> bool:
     """A piece that runs alone fills the lanes with its neighbouring entries."""
     size, run = moves.shape[1], widened(moves[0, 0])
     stride, offsets = run_length(run, moves[0, 0]), run_offsets(run, moves[0, 0])
@@ -154,6 +158,12 @@ def _gather_moves(matrices: Floats, groups: Groups, moves: Numbers) -> bool:
                 weight = take(matrices, rows, minimum(offsets + entry, size - 1))
                 faint |= (weight > 0) & (weight < FAINT)
                 store_run(moves[group.at + step, entry], from_weight(weight, run))
+            rests = group.first + step >= rest
+            if any_lane(rests):
+                for entry in range(size):
+                    stay = spread(1.0 if entry % (states + 1) == 0 else 0.0, rests)
+                    move = moves[group.at + step, entry]
+                    store(move, where(rests, from_weight(stay, move), load(move)))
     return bool(any_lane(faint))
 
 

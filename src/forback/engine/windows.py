@@ -35,8 +35,9 @@ def swept_windows(problem: Problem, filtered: Numbers, lag: int) -> Floats:
 
 def as_floats(filtered: Numbers) -> Floats:
     """What `swept_windows` gives for a lag of 0."""
-    _write_floats(filtered.reshape(-1), (out := np.empty(filtered.shape)).reshape(-1))
-    return out
+    numbers, out = filtered.reshape(-1), np.empty(filtered.size)
+    in_parts(lambda part: _write_floats(numbers[part], out[part]), len(out), 1 << 16)
+    return out.reshape(filtered.shape)
 
 
 @kernel
