@@ -1,6 +1,5 @@
 """Time and peak memory a row, beside those on a tenth of the rows."""
 
-import time
 import tracemalloc
 import warnings
 from functools import partial
@@ -10,6 +9,7 @@ import polars as pl
 
 from benchmarks.breadth import cases, verbs
 from benchmarks.breadth.ranking import Cell
+from benchmarks.timing import in_turns
 
 _STATES = 3
 _PLAN = [
@@ -30,7 +30,6 @@ def cells(steps, chosen):
         small, large = _arguments(case, 1), _arguments(case, 10)
         for verb in names:
             run = partial(verbs.VERBS[verb], case.model)
-            _measure(run, *small)  # it compiles
             (seconds, size), (longer, larger) = _measure(run, *small), _measure(run, *large)
             name, rows = f"growth of {verb}: {case.name}", 10 * steps
             yield Cell(name, rows, longer / rows, seconds / steps, "time")
@@ -51,9 +50,7 @@ def _arguments(case, times):
 def _measure(run, x, options):
     """Tracing slows Python, so the time is that of another run."""
     with warnings.catch_warnings(action="ignore"):
-        began = time.perf_counter()
-        run(x, **options)
-        seconds = time.perf_counter() - began
+        (seconds,) = in_turns([partial(run, x, **options)], 2)
         tracemalloc.start()
         run(x, **options)
     size = tracemalloc.get_traced_memory()[1]

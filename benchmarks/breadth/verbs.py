@@ -40,7 +40,9 @@ VERBS = {
         seed=0, lengths=[len(x)] if lengths is None else lengths, **given
     ),
     "forecast": _forecast,
-    "smooth_blocks": lambda model, x, **given: [p[-1] for _, p in model.smooth_blocks(x, **given)],
+    "smooth_blocks": lambda model, x, **given: sum(
+        p[-1] for _, p in model.smooth_blocks(x, **given)
+    ),
     "stream": _stream(0),
     "lagged stream": _stream(LAG),
     "pseudo_residuals": lambda model, x, **given: model.pseudo_residuals(x, **given),

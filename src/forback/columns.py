@@ -15,7 +15,7 @@ from forback.values import as_array, as_objects
 FEW_ROWS = 2000
 """Up to here, taking each value in turn is quicker."""
 
-_CODED_AT_ONCE = 1 << 18
+_CODED_AT_ONCE, _TRIED = 1 << 18, 1 << 14
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 
 
@@ -84,6 +84,13 @@ def is_long_text(series: Any) -> bool:
     if len(series) <= FEW_ROWS or not (library.is_pandas() or library.is_polars()):
         return False
     return type(series.dtype).__name__ in ("String", "Categorical", "Enum")
+
+
+def repeats_its_bytes(column: NDArray[Any]) -> bool:
+    """Whether equal values are likely to be equal bytes, which `coded` needs to be of use."""
+    if column.dtype.kind == "O":  # each may be an object of its own
+        return len(numbered(column[:_TRIED])[1]) < 0.9 * min(len(column), _TRIED)
+    return column.dtype.kind != "T"  # that kind keeps its text elsewhere
 
 
 def coded(column: Any) -> Coded:

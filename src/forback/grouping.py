@@ -71,7 +71,10 @@ def _numbers(heads: Any, repeats: bool) -> tuple[Integers, list[Any]]:
             return np.arange(len(heads)), heads.tolist()
         numbers, firsts = numbered(heads)
         return numbers, heads[firsts].tolist()
-    if repeats and len(heads) > FEW_ROWS and getattr(heads.dtype, "kind", "") != "T":
+    is_series = not isinstance(heads, np.ndarray)
+    if is_series and not repeats and not heads.null_count() and heads.n_unique() == len(heads):
+        return np.arange(len(heads)), heads.to_list()
+    if repeats and len(heads) > FEW_ROWS and (is_series or heads.dtype.kind != "T"):
         few = coded(heads)
         numbers, keys = _numbers(few.values, repeats=False)
         return numbers[few.codes], keys

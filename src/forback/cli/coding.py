@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,10 +27,15 @@ class Vocabulary:
         self.codes: dict[str, int] = {}
 
     def __call__(self, words: pl.Series) -> Floats:
-        return _mapped(words, lambda word: self.codes.setdefault(word, len(self.codes)))
+        codes = self.codes
+        return _mapped(words, lambda few: [codes.setdefault(w, len(codes)) for w in few.to_list()])
 
     def lookalikes(self) -> list[str]:
         """Two words that differ only in their case or a final stop, if there are any."""
+        # One long text folds several times faster than its words.
+        forms = folded("\0".join(self.codes)).split("\0")
+        if len({form.strip().rstrip(".") for form in forms}) == len(forms):
+            return []
         seen: dict[str, str] = {}
         for word in self.codes:
             if (twin := seen.setdefault(folded(word).rstrip("."), word)) != word:
@@ -38,14 +43,14 @@ class Vocabulary:
         return []
 
 
-def _mapped(words: pl.Series, code_of: Callable[[str], float]) -> Floats:
-    distinct = words.drop_nulls().unique(maintain_order=True)
-    codes = pl.Series(list(map(code_of, distinct)), dtype=pl.Float64)
-    return (
-        words.replace_strict(distinct, codes, default=None).to_numpy()
-        if len(codes)
-        else np.full(len(words), np.nan)
-    )
+def _mapped(cells: pl.Series, codes_of: Callable[[pl.Series], Sequence[float]]) -> Floats:
+    """`codes_of` takes the distinct cells, in the order that they first come."""
+    distinct = cells.drop_nulls().unique(maintain_order=True)
+    if not len(codes := pl.Series(codes_of(distinct), dtype=pl.Float64)):
+        return np.full(len(cells), np.nan)
+    if len(distinct) == len(cells):
+        return codes.to_numpy()
+    return cells.replace_strict(distinct, codes, default=None).to_numpy()
 
 
 def symbol_coder(table: Table, key: str, family: Categorical) -> Coder:
@@ -58,15 +63,19 @@ def symbol_coder(table: Table, key: str, family: Categorical) -> Coder:
     loose = loose if len(loose) == len(exact) else {}  # the model tells cases apart
 
     def code(batch: pl.DataFrame) -> Floats:
-        def place_of(word: str) -> float:
+        def place_of(cell: str, word: str | None) -> float:
+            if word is None:
+                return math.nan
             place = exact[word] if word in exact else loose.get(_loosely(word), other)
             if place is None:
                 reason = f"the model's symbols are {listing(family.symbols)}"
-                table.refuse(batch, key, words.index_of(word) or 0, reason)
+                table.refuse(batch, key, cells.index_of(cell) or 0, reason)
             return place
 
-        words = table.cells.words(batch[key], tuple(exact))
-        return _mapped(words, place_of)
+        def places_of(few: pl.Series) -> list[float]:
+            return list(map(place_of, few, table.cells.words(few, tuple(exact))))
+
+        return _mapped(cells := batch[key].cast(pl.String), places_of)
 
     return code
 

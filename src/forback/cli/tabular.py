@@ -14,6 +14,7 @@ from forback.cli.coding import Coder, Vocabulary
 from forback.cli.datasets import Dataset
 from forback.cli.messages import counting, say
 from forback.engine.arithmetic import Floats, Integers
+from forback.io.cells import composed
 from forback.io.spools import ArraySpool, FrameSpool, scratch_array
 from forback.io.tables import Table
 from forback.parameters import listing
@@ -45,6 +46,9 @@ class Selection:
     coders: dict[str, Coder] = field(default_factory=dict)
     """For the observed columns that are not read as numbers."""
     sequences: Vocabulary = field(default_factory=Vocabulary)
+
+    def __post_init__(self) -> None:
+        self.by = list(dict.fromkeys(self.by))
 
     @property
     def markers(self) -> list[str]:
@@ -83,13 +87,24 @@ class Selection:
     def _owners(self, batch: pl.DataFrame) -> Integers | None:
         if not self.by:
             return None
-        parts = [batch[key].cast(pl.String).str.strip_chars().replace("", None) for key in self.by]
+        keys = batch.select("row", *(pl.col(key).cast(pl.String) for key in self.by))
+        changes = pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()) for key in self.by)
+        firsts = np.flatnonzero(keys.select(changes | (pl.int_range(pl.len()) == 0)).to_series())
+        heads = keys[firsts]  # a sequence's name mostly repeats from row to row
+        parts = [heads[key].str.strip_chars().replace("", None) for key in self.by]
         for key, part in zip(self.by, parts, strict=True):
             if part.has_nulls():
-                row, name = batch["row"][part.is_null().arg_true()[0]], self.table.names[key]
+                row, name = heads["row"][part.is_null().arg_true()[0]], self.table.names[key]
                 raise ValueError(f"names no sequence in row {row:,}, column {name!r}; fill it in")
         joined = pl.select(pl.concat_str(map(pl.lit, parts), separator=_JOINER)).to_series()
-        return self.sequences(joined.str.normalize("NFC")).astype(np.int64)
+        owners = self.sequences(composed(joined)).astype(np.int64)
+        return owners.repeat(np.diff(firsts, append=len(batch)))
+
+    def _sequence_names(self) -> pl.DataFrame:
+        if not self.by:
+            return pl.DataFrame()
+        parts = pl.Series(list(self.sequences.codes)).str.splitn(_JOINER, len(self.by))
+        return parts.struct.rename_fields(self.by).struct.unnest()
 
     def is_reversed(self, asked: bool | None) -> bool:
         if asked is not None or not (clocks := self.clocks):
@@ -127,12 +142,11 @@ class Selection:
         lengths, order = _arranged(owners.whole() if self.by else None, x.rows, backwards)
         if twins := self.sequences.lookalikes():
             say(f"Note: {listing(twins)} count as two sequences.")
-        names = [name.split(_JOINER, len(self.by) - 1) for name in self.sequences.codes]
         return Dataset(
             self.table.name,
             _taken(x.whole(), order),
             lengths,
-            pl.DataFrame(names, dict.fromkeys(self.by, pl.String), orient="row"),
+            self._sequence_names(),
             kept,
             partial(_row_in_file, kept),
             order,

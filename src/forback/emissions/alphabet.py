@@ -9,7 +9,7 @@ from typing import Any, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from forback.columns import FEW_ROWS, Coded, Columns, coded, numbered
+from forback.columns import FEW_ROWS, Coded, Columns, coded, numbered, repeats_its_bytes
 from forback.engine.arithmetic import Integers
 from forback.engine.compiling import kernel
 from forback.engine.threads import in_parts
@@ -127,7 +127,7 @@ class Alphabet:
             codes = self._of_coded(
                 Coded(column.view(np.uint8), np.arange(256).astype(column.dtype))
             )
-        elif len(column) > FEW_ROWS and kind != "T":  # that kind keeps its text elsewhere
+        elif len(column) > FEW_ROWS and repeats_its_bytes(column):
             codes = self._of_coded(coded(column))
         else:
             codes = self._look_up(column)
@@ -154,7 +154,9 @@ class Alphabet:
     def _look_up(self, column: NDArray[Any], stop_early: bool = True) -> NDArray[Any]:
         values = as_objects(column).tolist()
         try:
-            codes = np.fromiter(map(self._codes.get, values, repeat(_UNKNOWN)), np.int32)
+            codes = np.fromiter(
+                map(self._codes.get, values, repeat(_UNKNOWN)), np.int32, len(values)
+            )
         except TypeError:
             usable = (self._codes.get(v) if isinstance(v, Hashable) else None for v in values)
             codes = np.array([_UNKNOWN if code is None else code for code in usable], np.int32)

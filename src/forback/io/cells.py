@@ -28,6 +28,12 @@ def folded(name: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
 
 
+def composed(words: pl.Series) -> pl.Series:
+    """With each accent written in one way. That is slow, and ASCII has none."""
+    is_ascii = words.str.len_bytes().sum() == words.str.len_chars().sum()
+    return words if is_ascii else words.str.normalize("NFC")
+
+
 def kind_of(cell: str) -> str:
     """ "blank", "missing", "date", "number" or "text"."""
     cell = unicodedata.normalize("NFKC", cell).strip().replace("\N{MINUS SIGN}", "-").lower()
@@ -54,7 +60,7 @@ class Cells:
 
     def words(self, cells: pl.Series, symbols: tuple[str, ...] = ()) -> pl.Series:
         """Null where missing. A spelling of that is a word if it is among the `symbols`."""
-        words = cells.cast(pl.String).str.strip_chars().str.normalize("NFC")
+        words = composed(cells.cast(pl.String).str.strip_chars())
         gaps = [word for word in (*NO_WORD, *self._missing) if word not in symbols]
         return words.set(words.is_in(gaps).fill_null(False), None)
 
