@@ -91,6 +91,8 @@ class Link:
 
 
 class Positive(Link):
+    """A parameter above 0, such as a rate or a variance."""
+
     def to_reals(self, values: Floats) -> Floats:
         return np.log(values)
 

@@ -33,6 +33,7 @@ class Beliefs:
 
     @property
     def log_likelihood(self) -> float:
+        """log p(x), over all the sequences."""
         return total_of(self.log_likelihoods)
 
     @cached_property
@@ -97,6 +98,7 @@ class Path:
 
     @property
     def log_prob(self) -> float:
+        """log p(x, this path), over all the sequences."""
         return total_of(self.log_probs)
 
     @cached_property

@@ -54,6 +54,7 @@ class Stream:
 
     @property
     def lag(self) -> int:
+        """How many later steps each row waits for."""
         return self._online.lag
 
     @property

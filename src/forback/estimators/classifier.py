@@ -73,9 +73,11 @@ class SequenceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return log_softmax(joint, axis=1)
 
     def predict_proba(self, X: Any, lengths: Any = None) -> Floats:
+        """(sequences, classes): P(class | sequence)."""
         return np.exp(self.predict_log_proba(X, lengths))
 
     def predict(self, X: Any, lengths: Any = None) -> NDArray[Any]:
+        """The most probable class of each sequence."""
         best = self.predict_log_proba(X, lengths).argmax(axis=1)
         return self.classes_[best]
 

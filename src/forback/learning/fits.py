@@ -45,12 +45,16 @@ class FitWarning(UserWarning):
 
 @dataclass(repr=False, eq=False)
 class Fit(Displayed):
+    """What `fit` returns: the model, how it was reached, and how certain its parameters are."""
+
     model: HMM
+    """The fitted model."""
     log_likelihood: float
     """log p(x) under `model`, with no penalty."""
     history: Floats
     """The objective before the final run's first step, and after each. It never falls."""
     converged: bool
+    """Whether less than `tol` was left to gain."""
     n_parameters: int
     """The free ones: not the frozen, the tied, the zeros of a pattern, or those that sums imply."""
     notes: list[str]
@@ -66,6 +70,7 @@ class Fit(Displayed):
 
     @property
     def n_iter(self) -> int:
+        """The steps of the final run."""
         return len(self.history) - 1
 
     @cached_property
@@ -80,10 +85,12 @@ class Fit(Displayed):
 
     @property
     def aic(self) -> float:
+        """Akaike's information criterion. Lower is better."""
         return 2 * self.n_parameters - 2 * self.log_likelihood
 
     @property
     def bic(self) -> float:
+        """The Bayesian information criterion, for `n_observations`. Lower is better."""
         return math.log(self.n_observations) * self.n_parameters - 2 * self.log_likelihood
 
     def estimates(self) -> Parameters:

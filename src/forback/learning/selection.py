@@ -16,24 +16,30 @@ from forback.results import make_frame
 
 @dataclass(repr=False, eq=False)
 class Selection(Displayed):
+    """What `select` returns. Index it by a number of states for that `Fit`."""
+
     fits: dict[int, Fit]
     """By the number of states."""
     criterion: str
+    """Either "aic" or "bic". It chose `states`."""
     states: int
     """The number with the least criterion."""
 
     @property
     def best(self) -> Fit:
+        """The fit with so many `states`."""
         return self.fits[self.states]
 
     @property
     def model(self) -> Any:
+        """The model of the `best` fit."""
         return self.best.model
 
     def __getitem__(self, states: int) -> Fit:
         return self.fits[states]
 
     def to_frame(self) -> Any:
+        """A row for each number of states, with its likelihood and criteria."""
         names = "log_likelihood", "n_parameters", "aic", "bic", "converged"
         columns: Any = {name: [getattr(one, name) for one in self.fits.values()] for name in names}
         return make_frame(
