@@ -79,11 +79,23 @@ def test_a_forecast_follows_the_future_covariates(count, rows, steps):
     assert_allclose(found.probs, expected, **PROBABILITY)
 
 
-def test_a_move_too_unlikely_for_a_double_still_counts():
+@pytest.mark.parametrize("odds", [-300, -720, -2000])
+def test_a_move_too_unlikely_for_a_double_still_counts(odds):
     model = fb.HMM([1, 0], fb.LogitTransitions([[0, 0], [0, 0]], [[0, 1], [0, 0]]))
-    logs, z = [[0, -np.inf], [-np.inf, 0]], [0, -2000]
-    assert_allclose(model.log_likelihood(logs, covariates=z), -2000, **LOGARITHM)
-    assert_allclose(model.viterbi(logs, covariates=z).log_prob, -2000, **LOGARITHM)
+    logs, z = np.array([[0, -np.inf], [-np.inf, 0]]), [0, odds]
+    assert_allclose(model.log_likelihood(logs, covariates=z), odds, **LOGARITHM)
+    for beam in None, np.inf:
+        assert_allclose(model.viterbi(logs, covariates=z, beam=beam).log_prob, odds, **LOGARITHM)
+    assert model.sample_paths(logs, 3, seed=0, covariates=z).tolist() == [[0, 1]] * 3
+    assert model.sample(2, seed=0, covariates=z)[1].tolist() == [0, 0]
+    assert_allclose(model.transitions.at(odds)[0], [1, np.exp(odds)], rtol=1e-9)
+    for lag, size in (0, 2), (0, 1), (1, 2), (1, 1), (3, 1):
+        stream, rows = model.stream(lag), []
+        for t in range(0, 2, size):
+            rows.append(stream.update(logs[t : t + size], covariates=z[t : t + size]))
+            stream = model.stream(resume=stream.snapshot())
+        assert_allclose(np.concatenate([*rows, stream.flush()]), np.eye(2), atol=1e-9)
+        assert_allclose(stream.log_likelihood, odds, **LOGARITHM)
 
 
 @pytest.mark.parametrize("lengths", [[70], [1, 40, 4, 2] * 6])

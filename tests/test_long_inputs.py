@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -24,6 +25,9 @@ TEXT = {
     "pandas objects": lambda cells: pd.Series(cells, dtype=object),
     "pandas nullable": lambda cells: pd.Series(cells, dtype="string"),
     "pandas categories": lambda cells: pd.Series(cells, dtype="category"),
+    "pandas Arrow dictionary": lambda cells: pd.Series(
+        pd.arrays.ArrowExtensionArray(pa.array(cells).dictionary_encode())
+    ),
     "Polars": pl.Series,
     "Polars categories": lambda cells: pl.Series(cells, dtype=pl.Categorical),
     "Polars enum": lambda cells: pl.Series(cells, dtype=pl.Enum(sorted(set(cells) - {None}))),
@@ -59,6 +63,13 @@ def test_the_first_unknown_word_is_named(kind):
     cells[4321], cells[5000] = "cow", "ant"
     with pytest.raises(ValueError, match="holds 'cow' at row 4321"):
         SYMBOLS.smooth(TEXT[kind](cells))
+
+
+@pytest.mark.parametrize("stranger", [-999, ["a"]])
+def test_an_object_among_a_pandas_columns_words_is_named(stranger):
+    cells = ["cat"] * 2500 + [stranger] * 2500
+    with pytest.raises(ValueError, match="at row 2500"):
+        SYMBOLS.smooth(pd.Series(cells))
 
 
 @pytest.mark.parametrize("library", [pd, pl])

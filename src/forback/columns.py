@@ -128,10 +128,15 @@ def numbered(column: Any) -> tuple[NDArray[Any], Integers]:
 
 def _identities(series: Any) -> NDArray[Any]:
     """Integers that are equal just where the values are."""
-    native, spelt = series.to_native(), type(series.dtype).__name__ == "String"
-    if series.implementation.is_pandas():
-        return np.asarray(native.factorize()[0] if spelt else native.cat.codes)
-    if spelt:
+    native = series.to_native()
+    if series.implementation.is_pandas():  # its text may have any objects among it
+        if native.dtype.name == "category":
+            return np.asarray(native.cat.codes)
+        try:
+            return np.asarray(native.factorize()[0])
+        except TypeError:  # whoever looks the values up names the one that cannot be hashed
+            return np.arange(len(native))
+    if type(series.dtype).__name__ == "String":
         polars = series.implementation.to_native_namespace()
         native = native.cast(polars.Categorical(polars.Categories.random()))
     return np.asarray(native.to_physical().to_numpy())

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from forback.display import counted, one_line
-from forback.engine.arithmetic import Floats
+from forback.engine.arithmetic import Floats, rounded
 from forback.engine.evidence import InvalidEvidenceError
 from forback.engine.varying import Odds
 from forback.parameters import Immutable, Names, distinct, floats, listing, require_shape
@@ -58,7 +58,8 @@ class LogitTransitions(Immutable):
         z = z[..., None] if count == 1 and z.shape[-1:] != (1,) else z
         require_shape(z.shape[-1:] == (count,), z, "covariates", f"({count},) or (n, {count})")
         rows = z.reshape(-1, count)
-        return self.over(rows).matrices[: len(rows)].reshape(*z.shape[:-1], *self.intercepts.shape)
+        matrices = rounded(self.over(rows).matrices[: len(rows)])
+        return matrices.reshape(*z.shape[:-1], *self.intercepts.shape)
 
     def over(self, z: Floats) -> Odds:
         """For the engine: the moves into rows that have these (n, C) finite covariates."""

@@ -137,7 +137,7 @@ class Stream:
             given = None
         else:
             given = as_rows(given, expected)
-        return reader.logit.at(read_covariates(given, sequences, expected))
+        return reader.logit.over(read_covariates(given, sequences, expected)).matrices
 
     def _ask(self, problem: Problem, sequences: Sequences, *question: Any) -> Any:
         expected = self._reader.expected._replace(argument="chunk")

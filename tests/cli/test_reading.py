@@ -146,6 +146,12 @@ def test_one_word_does_not_make_a_column_categorical(run):
     assert "'lost' in row 4, column 'x'" in ran.error
 
 
+def test_names_in_two_columns_are_alike_only_column_by_column(run):
+    assert not run("smooth m.json a.csv --by p,q", a_csv="p,q,x\na b,c,1\na,b c,2\n").messages
+    ran = run("smooth m.json b.csv --by p,q", b_csv="p,q,x\n1,Zoë,1\n1,zoë,2\n")
+    assert "'1, Zoë', '1, zoë' count as two sequences" in ran.messages
+
+
 def test_two_rows_of_words_need_a_choice(run):
     text = "day,x\nd,m\n1,0.5\n2,1.5\n3,1\n"
     assert "--header" in run("fit a.csv -k 1", a_csv=text).error

@@ -19,7 +19,7 @@ from forback.io.spools import ArraySpool, FrameSpool, scratch_array
 from forback.io.tables import Table
 from forback.parameters import listing
 
-_JOINER = "\x1f"
+_JOINER = "\x01"  # no kind of space, so that `folded` keeps it
 _ROWS_AT_ONCE = 1 << 18
 
 
@@ -141,6 +141,7 @@ class Selection:
             say(f"Note: {self.table.name} has no values in {empty}.")
         lengths, order = _arranged(owners.whole() if self.by else None, x.rows, backwards)
         if twins := self.sequences.lookalikes():
+            twins = [name.replace(_JOINER, ", ") for name in twins]
             say(f"Note: {listing(twins)} count as two sequences.")
         return Dataset(
             self.table.name,

@@ -296,9 +296,19 @@ def from_logs(logs: Floats) -> tuple[Floats, float]:
     """
     top = float(logs.max())
     relative = logs - (top := top if top > -math.inf else 0.0)
-    weights = np.exp(relative)
-    np.copyto(weights, relative, where=(weights < _SMALLEST_NORMAL) & (relative > -math.inf))
-    return weights, top
+    return kept_whole(relative), top
+
+
+def kept_whole(logs: Floats) -> Floats:
+    """As `from_logs`, with no factor taken out."""
+    weights = np.exp(logs)
+    np.copyto(weights, logs, where=(weights < _SMALLEST_NORMAL) & (logs > -math.inf))
+    return weights
+
+
+def rounded(weights: Floats) -> Floats:
+    """A copy in which those that are kept as logarithms are the nearest doubles."""
+    return np.exp(weights, out=weights.copy(), where=weights < 0)
 
 
 def any_faint(weights: Floats) -> bool:

@@ -13,9 +13,11 @@ from forback.engine.arithmetic import (
     Number,
     Numbers,
     Scaled,
+    Wide,
     exp,
     from_weight,
     is_faint,
+    kept_whole,
     plain_exp,
 )
 from forback.engine.compiling import kernel
@@ -82,7 +84,7 @@ class Stepwise(Transitions):
 
     def pushed(self, probs: Floats, rows: slice) -> Floats:
         matrices = self.part(rows.start, rows.stop).matrices[: len(probs)]
-        return np.einsum("ti,tij->tj", probs, matrices)
+        return np.einsum("ti,tij->tj", probs, np.maximum(matrices, 0))
 
     def _arrivals(self, number: type[Number]) -> Any:
         return AllArrivals(number.array(self.matrices.reshape(-1, self.states**2)), self.states, 1)
@@ -116,6 +118,7 @@ class Odds(Stepwise):
 
     @cached_property
     def matrices(self) -> Floats:
+        """A weight that is too small for a double is its logarithm. See `from_logs`."""
         rows, size = len(self.z), self.states**2
         require_memory(32 * rows * size, "a matrix for each step", "pass fewer steps at a time")
         moves = np.empty((rows + -rows % WIDTH, size), Scaled.dtype())
@@ -125,7 +128,9 @@ class Odds(Stepwise):
                 lone_task(0, part.start, part.stop - part.start, False),
                 Scratch.borrow(),
             )
-            self._fill(task, Scaled, scratch, moves[part.start :])
+            if self._fill(task, Scaled, scratch, moves[part.start :]):
+                self._fill(task, Wide, scratch, wide := np.empty((task.steps, size), Wide.dtype()))
+                moves[part].view(float)[:] = kept_whole(Wide.logs(wide[: part.stop - part.start]))
             scratch.give_back()
 
         in_parts(make, rows, WIDTH * (_MADE_AT_ONCE // (WIDTH * size) + 1))
@@ -156,14 +161,17 @@ def _gather_moves(matrices: Floats, states: int, rest: int, groups: Groups, move
             rows = clip(group.first + step, len(matrices))
             for entry in range(0, size, stride):
                 weight = take(matrices, rows, minimum(offsets + entry, size - 1))
-                faint |= (weight > 0) & (weight < FAINT)
-                store_run(moves[group.at + step, entry], from_weight(weight, run))
+                move, small = from_weight(weight, run), ~(weight == 0) & (weight < FAINT)
+                if any_lane(small):  # it may be a logarithm
+                    move = where(weight < 0, exp(weight, run), move)
+                    faint |= small
+                store_run(moves[group.at + step, entry], move)
             rests = group.first + step >= rest
             if any_lane(rests):
                 for entry in range(size):
                     stay = spread(1.0 if entry % (states + 1) == 0 else 0.0, rests)
-                    move = moves[group.at + step, entry]
-                    store(move, where(rests, from_weight(stay, move), load(move)))
+                    cell = moves[group.at + step, entry]
+                    store(cell, where(rests, from_weight(stay, cell), load(cell)))
     return bool(any_lane(faint))
 
 

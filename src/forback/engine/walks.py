@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forback.engine.arithmetic import Floats, Integers
+from forback.engine.arithmetic import Floats, Integers, rounded
 from forback.engine.compiling import inlined, kernel
 from forback.engine.problem import Chain
 
@@ -11,7 +11,7 @@ def random_walks(chain: Chain, lengths: Integers, rng: np.random.Generator) -> I
     """The states of one walk for each length, end to end."""
     uniforms = rng.random(lengths.sum())
     states: Integers = uniforms.view(np.int64)
-    pattern, moves = chain.transitions.pattern, chain.transitions.weights.copy()
+    pattern, moves = chain.transitions.pattern, rounded(chain.transitions.weights)
     _accumulate(moves, pattern.bounds)
     start = _cumulative(chain.start.values)
     _walk(start, moves, pattern.bounds, pattern.targets, lengths, uniforms, states)

@@ -14,9 +14,10 @@ def about(name: str, reworded: Callable[[str], str] = str) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        encoding = getattr(error, "encoding", "such").upper()
+        named = getattr(error, "encoding", "").upper()
+        kind = f"{named} text" if named else "text in that encoding"
         advice = "save it as UTF-8, or pass its encoding, such as --encoding cp1252 or utf-16"
-        raise FileError(f"{name} is not {encoding} text; {reworded(advice)}") from None
+        raise FileError(f"{name} is not {kind}; {reworded(advice)}") from None
     except ValueError as error:
         if type(error) is not ValueError:
             raise

@@ -7,7 +7,7 @@ import numpy as np
 
 from forback.covariates import LogitTransitions
 from forback.emissions.family import Links, Parameters
-from forback.engine.arithmetic import Floats, Integers
+from forback.engine.arithmetic import Floats, Integers, rounded
 from forback.engine.derivatives import Derivatives
 from forback.engine.expectations import Expectations
 from forback.engine.problem import Chain
@@ -161,7 +161,8 @@ class Logit(ChainForm):
 
     def _typical(self, parameters: Parameters) -> Floats:
         """The matrix at the covariates' means."""
-        return Odds(parameters[_INTERCEPTS], parameters[_SLOPES], self._centres[None]).matrices[0]
+        odds = Odds(parameters[_INTERCEPTS], parameters[_SLOPES], self._centres[None])
+        return rounded(odds.matrices[0])
 
     def chain(self, parameters: Parameters, covariates: Any) -> Chain:
         odds = Odds(parameters[_INTERCEPTS], parameters[_SLOPES], covariates[1:])

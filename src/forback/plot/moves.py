@@ -48,8 +48,6 @@ def moves_in(subject: HMM | Fit, observed: Observed) -> Moves:
     total = np.zeros(subject.transitions.intercepts.shape)
     size = max(2**21 // total.size, 1)
     for first in range(0, problem.rows - 1, size):
-        matrices = problem.chain.transitions.part(
-            first, min(first + size, problem.rows - 1)
-        ).matrices
-        total += np.tensordot(into[first + 1 : first + 1 + size], matrices, 1)
+        part = problem.chain.transitions.part(first, min(first + size, problem.rows - 1))
+        total += np.tensordot(into[first + 1 : first + 1 + size], rounded(part.matrices), 1)
     return Moves(total / into.sum(), "averaged over the steps")
