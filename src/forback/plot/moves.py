@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from forback.covariates import LogitTransitions
+from forback.engine.arithmetic import rounded
 from forback.learning import Fit
 from forback.model import HMM
 from forback.plot.observed import Observed, model_of
