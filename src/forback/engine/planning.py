@@ -76,6 +76,8 @@ def make_plan(problem: Problem) -> Plan:
     if (warm_up := pilot.warm_up) is not None:
         # Longer pieces spend less on warming up, but spill out of the caches.
         length = min(max(cached, min(16 * warm_up, 3 * cached), 6 * warm_up), roomy)
+        # The trial saw few places. Where it costs little, allow for others that forget more slowly.
+        warm_up = max(warm_up, min(2 * warm_up, length // 14))
     elif transfers:
         length = cached
     elif longest <= roomy and (total >= WIDTH * longest / 2 or longest <= 4 * WIDTH * cached):
