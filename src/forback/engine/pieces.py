@@ -90,7 +90,8 @@ def make_tasks(pieces: Pieces, problem: "Problem", only: Integers | None = None)
     for part, width in (order[:alone], 1), (order[alone:], WIDTH):
         if len(part):
             cost = transitions.lone_cost if width == 1 else transitions.lane_cost
-            most = min(CACHED_VALUES, problem.room / 4) / problem.breadth
+            cached = CACHED_VALUES / len(problem.arithmetic[0].parts)
+            most = min(cached, problem.room / 4) / problem.breadth
             rows = min(most, max(total / 8, _SMALLEST_TASK / cost))
             tasks += _deal(pieces, part, width, int(rows / width))
     return tasks
