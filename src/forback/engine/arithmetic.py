@@ -308,7 +308,8 @@ def kept_whole(logs: Floats) -> Floats:
 
 def rounded(weights: Floats) -> Floats:
     """A copy in which those that are kept as logarithms are the nearest doubles."""
-    return np.exp(weights, out=weights.copy(), where=weights < 0)
+    plain = weights.copy()
+    return np.exp(plain, out=plain, where=plain < 0) if plain.min(initial=0) < 0 else plain
 
 
 def any_faint(weights: Floats) -> bool:
