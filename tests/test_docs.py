@@ -37,6 +37,13 @@ def test_a_page_has_working_code_and_links(page):
     assert [link for link in links if not is_on_the_site(page.parent / link)] == []
 
 
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/tutorials/*.md")), ids=name_of)
+def test_a_tutorial_includes_each_example_that_it_runs(page):
+    text = page.read_text(encoding="utf-8")
+    included = re.findall(r'^--8<-- "(.+)"$', text, re.MULTILINE)
+    assert set(included) == set(re.findall(r"^python (examples/\S+)", text, re.MULTILINE)) != set()
+
+
 def test_the_site_lists_every_page():
     config = tomllib.loads((ROOT / "zensical.toml").read_text(encoding="utf-8"))
     assert sorted(pages_in(config["project"]["nav"])) == sorted(map(name_of, PAGES))
