@@ -29,7 +29,7 @@ from forback.engine.threads import run_all
 Result = TypeVar("Result")
 
 NO_FLOATS: Floats = np.empty((0, 1))
-sweeps = Variants(sweep)
+_sweeps = Variants(sweep)
 
 
 @dataclass(slots=True)
@@ -65,11 +65,15 @@ class Block:
         invalid, faint = self._weigh(steps * width // WIDTH)
         if invalid:
             raise InvalidEvidenceError
-        self.moves, faint_moves = self._transitions.weigh(task, number, scratch)
+        self._weigh_chain(task, faint)
+
+    def _weigh_chain(self, task: Task, faint_evidence: bool) -> None:
+        """Make the moves, and count the ends as evidence."""
+        self.moves, faint_moves = self._transitions.weigh(task, self.number, self.scratch)
         """If the transitions vary, the flattened matrix that leaves each step."""
-        self._faint = faint or faint_moves
-        if (end := problem.end) is not None:
-            weigh_ends(self.groups, end.row(number), self.evidence)
+        self._faint = faint_evidence or faint_moves
+        if (end := self.problem.end) is not None:
+            weigh_ends(self.groups, end.row(self.number), self.evidence)
             self._faint = self._faint or end.has_faint_weight
 
     def _weigh(self, packets: int) -> tuple[bool, bool]:
@@ -122,7 +126,7 @@ class Block:
     def _sweep(self, operator: Operator, flow: Flow, messages: Numbers) -> None:
         inputs = operator, flow.backward, self.groups, self.evidence, self.peaks, self._faint
         arguments = *inputs, flow.entries, messages, flow.exits, flow.log_likelihoods, self.work
-        if not sweeps((type(operator), operator[0].dtype, self.dtype), *arguments):
+        if not _sweeps((type(operator), operator[0].dtype, self.dtype), *arguments):
             raise OutOfRangeError
 
 

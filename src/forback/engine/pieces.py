@@ -109,9 +109,8 @@ def in_turn(firsts: Integers, lengths: Integers) -> Task:
     """Whole sequences, one after the other in a single lane."""
     if (count := len(lengths)) == 1:
         return lone_task(0, firsts.item(), lengths.item(), False)
-    return _deal(Pieces(firsts, lengths, np.zeros(count, bool)), np.arange(count), 1, sys.maxsize)[
-        0
-    ]
+    whole = Pieces(firsts, lengths, np.zeros(count, bool))
+    return _deal(whole, np.arange(count), 1, sys.maxsize)[0]
 
 
 def _deal(pieces: Pieces, order: Integers, width: int, steps: int) -> list[Task]:

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from forback.engine.arithmetic import Floats, Integers, MaxPlus, Number, Numbers
-from forback.engine.blocks import NO_FLOATS, Block, OutOfRangeError, sweeps
+from forback.engine.blocks import NO_FLOATS, Block, Flow, OutOfRangeError
 from forback.engine.compiling import Variants
-from forback.engine.evidence import gather, weigh, weigh_ends
+from forback.engine.evidence import gather, weigh
 from forback.engine.lanes import FLOATS, WIDTH, Lanes
 from forback.engine.lookup import Lookup
 from forback.engine.memory import Scratch, aligned_empty
@@ -51,7 +51,7 @@ class _Bench(Block):
     def take(self, problem: Problem) -> bool:
         """Weigh the evidence. Return whether it is valid."""
         data, score, self.problem, self.moves = problem.data, problem.score, problem, None
-        self._transitions = transitions = problem.chain.transitions
+        self._transitions = problem.chain.transitions
         self.groups, steps, _ = task = in_turn(problem.firsts, problem.lengths)
         logs, observed = self.logs[: steps // WIDTH], self.observed[: steps // WIDTH]
         gather(data, self.groups, logs if score is None else observed)
@@ -61,28 +61,19 @@ class _Bench(Block):
             if score is not None:
                 score(observed, logs)
             invalid, faint = _weigh(self.number, logs, self.evidence, self.peaks)
-        self.moves, faint_moves = transitions.weigh(task, self.number, self.scratch)
-        self._faint = faint or faint_moves
-        if (end := problem.end) is not None:
-            weigh_ends(self.groups, end.row(self.number), self.evidence)
-            self._faint = self._faint or end.has_faint_weight
+        self._weigh_chain(task, faint)
         return not invalid
 
-    def sweep(self, backward: bool, entry: Numbers, messages: Numbers, *ends: Any) -> None:
-        """`ends` are the exits and the log-likelihoods."""
-        operator = self._operator(backward)
-        steps = self.groups, self.evidence, self.peaks, self._faint
-        kinds = type(operator), operator[0].dtype, self.dtype
-        if not sweeps(kinds, operator, backward, *steps, entry, messages, *ends, self.work):
-            raise OutOfRangeError
+    def sweep(self, flow: Flow, messages: Numbers) -> None:
+        self._sweep(self._operator(flow.backward), flow, messages)
 
     def sweep_back(self) -> Numbers:
         flat = self.problem.chain.flat.row(self.exact)
-        self.sweep(True, flat, self.backward, self.no_exits, NO_FLOATS)
+        self.sweep(Flow(True, flat, self.no_exits, NO_FLOATS), self.backward)
         return self.backward
 
     def clear(self) -> None:
-        """Or they would outlive their caller's."""
+        """Let go of the problem, or an idle bench would keep its model and data alive."""
         self.scratch.give_back()
         del self.problem, self._transitions, self.moves, self.scratch
 
@@ -123,9 +114,8 @@ def _solve(problem: Problem, arithmetic: Arithmetic, keeps: bool, then: Callable
             entry, exits = chain.start.row(bench.exact), bench.no_exits
         try:
             if bench.take(problem):
-                bench.sweep(
-                    False, entry, bench.forward if keeps else bench.no_messages, exits, totals
-                )
+                messages = bench.forward if keeps else bench.no_messages
+                bench.sweep(Flow(False, entry, exits, totals), messages)
                 if sum((each := totals.ravel()).tolist()) > -math.inf:
                     return then(bench, len(data)), each
             break
