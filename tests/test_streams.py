@@ -271,3 +271,15 @@ def test_a_row_has_its_covariates_beside_it():
     stream = model.stream()
     rows = np.r_[stream.update(frame.iloc[0]), stream.update(dict(frame.iloc[1]))]
     assert_allclose(rows, model.filter(frame).probs)
+
+
+def test_a_resumed_stream_gives_the_same_bits_on_long_chunks():
+    """How a chunk is cut must not depend on chunks that the snapshot no longer holds."""
+    rng = np.random.default_rng(0)
+    model = fb.HMM([0.5, 0.5], [[0.99, 0.01], [0.02, 0.98]])
+    vague, clear = (scale * rng.normal(size=(100_000, 2)) for scale in (0.01, 2))
+    stream = model.stream()
+    stream.update(vague)
+    resumed = model.stream(resume=stream.snapshot())
+    assert np.array_equal(resumed.update(clear), stream.update(clear))
+    assert resumed.log_likelihood == stream.log_likelihood

@@ -11,7 +11,7 @@ from forback.engine.arithmetic import Floats, Numbers, Scaled, Wide
 from forback.engine.lanes import Lanes
 from forback.engine.lookup import Lookup
 from forback.engine.memory import require_memory
-from forback.engine.problem import SUM_PRODUCT, Chain, Pilot, Problem
+from forback.engine.problem import SUM_PRODUCT, Chain, Problem
 from forback.engine.solving import Solver
 from forback.engine.stepping import Step, make_step
 from forback.engine.varying import Stepwise
@@ -39,7 +39,7 @@ class Online:
         self.moves = np.zeros((slots, states, states)) if self._varies else None
         self.message = chain.start.row(Wide).copy()
         """P(the next state | the steps so far). Transitions that vary have yet to be applied."""
-        self.steps, self.total, self.lost, self._pilot = 0, 0.0, 0.0, Pilot()
+        self.steps, self.total, self.lost = 0, 0.0, 0.0
         pay = products_pay(chain.transitions, lag)
         self._products = WindowProducts(chain.transitions, lag) if pay else None
 
@@ -87,9 +87,7 @@ class Online:
         """For the next rows. If they are possible, pass what `filter` makes of it to `accept`."""
         # With no move after the last row, its message is the filtered one.
         onward = None if moves is None else Stepwise(moves[1:], rest=len(data) - 1)
-        problem = self._problem(data, onward, self.predicted(moves))
-        problem.pilot = self._pilot
-        return problem
+        return self._problem(data, onward, self.predicted(moves))
 
     def predicted(self, moves: Floats | None) -> Numbers:
         """The message at the next step."""
